@@ -1,0 +1,51 @@
+"""Lock-free parallel SGD for sparse data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hogwild import bounds as bounds
+    from hogwild import dask as dask
+    from hogwild.analysis.report import analyze_conflicts as analyze_conflicts
+    from hogwild.completion.estimator import MatrixCompletion as MatrixCompletion
+    from hogwild.cuts.solver import graph_cut as graph_cut
+    from hogwild.estimator import simulate as simulate
+    from hogwild.io.models import load_model as load_model
+    from hogwild.io.models import save_model as save_model
+    from hogwild.io.store import convert as convert
+    from hogwild.io.store import open_store as open_store
+    from hogwild.io.svmlight import load_svmlight as load_svmlight
+    from hogwild.io.writer import dump_svmlight as dump_svmlight
+    from hogwild.linear.estimators import HogwildClassifier as HogwildClassifier
+    from hogwild.linear.estimators import HogwildRegressor as HogwildRegressor
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so that importing the package costs nothing.
+_HOMES = {
+    "HogwildClassifier": "linear.estimators",
+    "HogwildRegressor": "linear.estimators",
+    "MatrixCompletion": "completion.estimator",
+    "analyze_conflicts": "analysis.report",
+    "convert": "io.store",
+    "dump_svmlight": "io.writer",
+    "graph_cut": "cuts.solver",
+    "load_model": "io.models",
+    "load_svmlight": "io.svmlight",
+    "open_store": "io.store",
+    "save_model": "io.models",
+    "simulate": "estimator",
+}
+__all__ = [*_HOMES, "bounds"]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("bounds", "dask"):
+        return importlib.import_module(f"hogwild.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hogwild' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"hogwild.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

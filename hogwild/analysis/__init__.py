@@ -1,0 +1,1 @@
+"""What the data allow: column statistics, the conflict graph, plans and bounds."""

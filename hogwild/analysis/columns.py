@@ -1,0 +1,145 @@
+"""Cheap statistics of a matrix's columns, and their renumbering."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.engine import order, sums, threads
+from hogwild.engine.epoch import NEAR
+from hogwild.engine.inputs import read_only, to_scipy
+from hogwild.engine.jit import compiled
+from hogwild.engine.lanes import add, load, store
+from hogwild.engine.matrix import Matrix
+from hogwild.engine.order import Order
+
+COUNT, SUM, SQUARES = range(3)
+# The sample must show every column that is frequent enough to need damping, and cost little.
+_SAMPLED_SHARE, _MIN_SAMPLED_ENTRIES = 1 / 32, 500_000
+_NO_WEIGHTS = read_only(np.empty(0))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Statistics over `n_rows` rows. Moments are weighted; shares are not."""
+
+    n_rows: int
+    share: np.ndarray  # of rows that store the column
+    mean: np.ndarray
+    mean_square: np.ndarray
+
+    def take(self, columns: np.ndarray | slice) -> "Columns":
+        return Columns(self.n_rows, self.share[columns], self.mean[columns], self.mean_square[columns])
+
+
+def describe(
+    matrix: Matrix, n_threads: int, weights: np.ndarray = _NO_WEIGHTS, *, exact: bool = False
+) -> Columns:
+    """Statistics of all rows or, on large data unless `exact`, of a fixed sample."""
+    size = max(_SAMPLED_SHARE * matrix.n_rows, _MIN_SAMPLED_ENTRIES / max(matrix.row_length, 1), 1000)
+    rows = order.sample(matrix.n_rows, matrix.n_rows if exact else int(size), np.random.default_rng(0))
+    totals, weight = moments(matrix, rows, n_threads, weights)
+    if weight == 0:  # the sample missed every row that counts
+        return describe(matrix, n_threads, weights, exact=True)
+    return Columns(
+        rows.length,
+        totals[:, COUNT] / rows.length,
+        totals[:, SUM] / weight,
+        totals[:, SQUARES] / weight,
+    )
+
+
+def moments(
+    matrix: Matrix, rows: Order, n_threads: int, weights: np.ndarray, into: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
+    """Each column's COUNT, SUM and SQUARES over some rows, and those rows' total weight.
+
+    They are added to `into` if it is given, at a cost that does not grow with the columns.
+    """
+    cost = matrix.row_cost * rows.length
+    n_copies = sums.affordable_copies(cost, matrix.n_columns, n_threads)
+    in_place = into is not None and n_copies == 1
+    copies = into[None] if into is not None and in_place else np.zeros((n_copies, matrix.n_columns, 3))
+    weight = np.zeros(n_copies)
+    threads.run(_Moments(matrix, rows, weights, copies, weight), rows.length, n_copies, cost)
+    totals = sums.add_up(copies)
+    if into is not None and not in_place:
+        into += totals
+    return totals if into is None else into, weight.sum()
+
+
+@compiled
+class _Moments(NamedTuple):
+    matrix: Matrix
+    rows: Order
+    weights: np.ndarray
+    totals: np.ndarray
+    weight: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        totals, total_weight = self.totals[thread], 0.0
+        for place in range(start, stop):
+            self.matrix.prefetch_row(self.rows.term_at(place + NEAR))
+            row = self.rows.term_at(place)
+            weight = self.weights[row] if len(self.weights) else 1.0
+            total_weight += weight
+            first, last = self.matrix.span(row)
+            for position in range(first, last):
+                column, value = self.matrix.entry(position, first)
+                add(totals, column, COUNT, 1.0)
+                add(totals, column, SUM, weight * value)
+                add(totals, column, SQUARES, weight * value * value)
+        self.weight[thread] += total_weight
+
+
+def count(matrix: Matrix, n_threads: int) -> np.ndarray:
+    """How many rows store each column."""
+    if matrix.indices is None:
+        return np.full(matrix.n_columns, matrix.n_rows)
+    size = len(matrix.indices)
+    n_copies = sums.affordable_copies(size, matrix.n_columns, n_threads)
+    counts = np.zeros((n_copies, matrix.n_columns), np.uint32 if matrix.n_rows < 2**32 else np.int64)
+    threads.run(_Count(matrix.indices, counts), size, n_copies, size)
+    return counts[0] if n_copies == 1 else counts.sum(axis=0, dtype=counts.dtype)
+
+
+@compiled
+class _Count(NamedTuple):
+    indices: np.ndarray
+    counts: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        counts = self.counts[thread]
+        for i in range(start, stop):
+            counts[load(self.indices, i, 0)] += 1
+
+
+def used_columns(matrix: Matrix) -> np.ndarray:
+    used = np.zeros(matrix.n_columns, bool)
+    used[to_scipy(matrix).indices] = True
+    return np.flatnonzero(used)
+
+
+def renumbered(matrix: Matrix, columns: np.ndarray, n_threads: int, in_place: bool = False) -> Matrix:
+    """The matrix whose column j is `columns[j]`, which must list every column in use.
+
+    It shares the values, and also the indices if `in_place`: those must be an earlier result.
+    """
+    assert matrix.indices is not None
+    numbers = np.empty(matrix.n_columns, np.uint32)
+    numbers[columns] = np.arange(len(columns), dtype=np.uint32)
+    indices = matrix.indices.view() if in_place else np.empty(len(matrix.indices), np.uint32)
+    indices.flags.writeable = True
+    threads.run(Renumber(matrix.indices, numbers, indices), len(indices), n_threads, len(indices))
+    return Matrix(matrix.indptr, read_only(indices), matrix.values, len(columns))
+
+
+@compiled
+class Renumber(NamedTuple):
+    old: np.ndarray
+    numbers: np.ndarray
+    new: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for i in range(start, stop):
+            store(self.new, i, 0, load(self.numbers, load(self.old, i, 0), 0))

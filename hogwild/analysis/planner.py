@@ -1,0 +1,131 @@
+"""Chooses threads, the hot set and the merge period from the data, never from timings."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+
+from hogwild.analysis import columns
+from hogwild.analysis.columns import Columns
+from hogwild.engine import threads
+from hogwild.engine.matrix import Matrix
+from hogwild.engine.plan import MODES, Plan
+
+# Costs are in visits to one non-zero.
+_COST_PER_THREAD = 1_000_000  # an epoch's share below which a thread costs more than it saves
+_MIN_ROWS_PER_THREAD = 32  # even when threads are asked for by number
+_MERGES_PER_EPOCH = 32  # by each thread, at least: staleness against the cost of merging
+_OVERLAP = 1 / 256  # of an epoch, past two threads, whose overshoots can add up without limit
+_MERGE_OVERHEAD = 1000  # the locks and cache misses of a merge, in hot coordinates
+# Hot coordinates merged per non-zero visited: not worth saving, a fair price, the most to pay.
+_CHEAP_MERGE, _FAIR_MERGE, _DEAR_MERGE = 1 / 16, 1 / 4, 1.0
+_MIN_HOT = 4096  # fewer leave a tail on which many threads collide
+_MIN_HOT_TERMS = 4
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the user allows. `n_workers` asks for a simulation."""
+
+    mode: str = "hogwild"
+    n_jobs: int | None = None
+    hot_features: int | str = "auto"
+    n_workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise ValueError(f"mode must be one of {MODES}, not {self.mode!r}")
+        if self.n_workers is not None and not (isinstance(self.n_workers, Integral) and self.n_workers >= 1):
+            raise ValueError(f"n_workers must be a positive integer, not {self.n_workers!r}")
+
+    @property
+    def real_threads(self) -> int:
+        """For passes that share no weights."""
+        alone = self.mode == "serial" or self.n_workers is not None
+        return 1 if alone else threads.available_threads(self.n_jobs)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A matrix with its hot columns first, and the plan for it."""
+
+    matrix: Matrix
+    origin: np.ndarray | None  # each column's number in the user's data, if it has changed
+    columns: Columns
+    plan: Plan
+
+
+def plan_for(
+    n_terms: int, term_length: float, term_cost: float, n_coordinates: int, resources: Resources
+) -> Plan:
+    """The plan for terms that touch `term_length` coordinates each, the hottest numbered first."""
+    n_threads = resources.n_workers or resources.real_threads
+    if resources.n_jobs is None and resources.n_workers is None:
+        n_threads = min(n_threads, int(n_terms * term_cost // _COST_PER_THREAD))
+    n_threads = min(n_threads, n_terms // _MIN_ROWS_PER_THREAD)
+    mode, simulated = resources.mode, resources.n_workers is not None
+    if n_threads <= 1 or mode == "serial":
+        return Plan(mode, simulated=simulated)
+    if mode == "locked" or resources.hot_features == 0:
+        return Plan(mode, n_threads, simulated=simulated)
+
+    term_length = max(term_length, 1.0)
+    longest = max(1, n_terms // (_MERGES_PER_EPOCH * n_threads))
+    period = longest if n_threads == 2 else max(1, int(_OVERLAP * n_terms / (n_threads - 1)))
+    if resources.hot_features != "auto":
+        n_hot = int(resources.hot_features)
+    elif n_coordinates <= _DEAR_MERGE * period * term_length:
+        n_hot = n_coordinates  # saves renumbering, and the slower loop that has a tail
+    else:
+        smallest = min(_MIN_HOT, _MIN_HOT_TERMS * longest * term_length)
+        # Never fewer than a few terms' worth: half of a dense set cannot be damped.
+        n_hot = int(max(_FAIR_MERGE * period * term_length, smallest, _MIN_HOT_TERMS * term_length))
+    n_hot = min(n_hot, n_coordinates)
+    period = max(period, int(n_hot / (_DEAR_MERGE * term_length)))
+    period = min(period, longest, int((n_hot + _MERGE_OVERHEAD) / (_CHEAP_MERGE * term_length)) + 1)
+    return Plan(mode, n_threads, n_hot, period, simulated=simulated)
+
+
+def hot_first(share: np.ndarray, n_hot: int) -> np.ndarray | None:
+    """An order of the columns that starts with the hot set, or None if theirs is good enough."""
+    if not 0 < n_hot < len(share):
+        return None
+    threshold = np.partition(share, -n_hot)[-n_hot]
+    rarest = share[share > 0].min(initial=1.0)
+    if share[n_hot:].max() <= 2 * threshold + 8 * rarest:  # within the noise of a sample
+        return None
+    hot = share > threshold
+    hot[np.flatnonzero(share == threshold)[: n_hot - hot.sum()]] = True
+    return np.concatenate([np.flatnonzero(hot), np.flatnonzero(~hot)])
+
+
+def with_collisions(plan: Plan, share: np.ndarray) -> Plan:
+    """The plan, with the share of writes that unlocked threads can be expected to lose."""
+    if plan.mode != "hogwild" or plan.n_threads == 1 or plan.n_hot == len(share):
+        return plan
+    tail = share[plan.n_hot :]
+    meetings = (plan.n_threads - 1) * np.einsum("i,i", tail, tail) / max(share.sum(), 1.0)
+    return replace(plan, collisions=min(1.0, float(meetings)))
+
+
+def arrange(
+    matrix: Matrix, weights: np.ndarray, resources: Resources, width: int = 1
+) -> Layout:
+    """Plan a fit whose weights have `width` vectors a column. At most the indices are copied."""
+    n_threads, origin = resources.real_threads, None
+    if matrix.indices is not None and matrix.n_columns > max(len(matrix.values), 1):
+        origin = columns.used_columns(matrix)  # so that an epoch's cost follows the data
+        origin = origin if len(origin) else np.zeros(1, np.intp)
+        matrix = columns.renumbered(matrix, origin, n_threads)
+    if matrix.indices is None and resources.hot_features != 0:
+        resources = replace(resources, hot_features=matrix.n_columns)
+    statistics = columns.describe(matrix, n_threads, weights)
+    plan = plan_for(
+        matrix.n_rows, matrix.row_length, matrix.row_cost * width, matrix.n_columns, resources
+    )
+    order = hot_first(statistics.share, plan.n_hot)
+    if order is not None:
+        matrix = columns.renumbered(matrix, order, n_threads, in_place=origin is not None)
+        statistics = statistics.take(order)
+        origin = order if origin is None else origin[order]
+    return Layout(matrix, origin, statistics, with_collisions(plan, statistics.share))

@@ -1,0 +1,1 @@
+"""Orders, threads, write modes and hot replicas. Nothing here knows a loss."""

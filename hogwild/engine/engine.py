@@ -1,0 +1,122 @@
+"""Owns the shared weights, and runs a step rule over them as a plan says."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hogwild.engine import lanes, threads
+from hogwild.engine.epoch import Epoch, Rule
+from hogwild.engine.order import Order
+from hogwild.engine.plan import Plan
+from hogwild.engine.simulation import Simulation
+from hogwild.engine.weights import N_GLOBALS, STRIPE, Replicas, Weights
+
+_SCRATCH_ROWS = 32  # more than any rule needs, so that two threads never share a cache line
+_PADDING_ROWS = 32  # the same, between replicas
+_UNREPLICATED_GRAIN = 256  # terms per visit to the shared cursor, where no merge period sets it
+
+
+def new_table(n_coordinates: int, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zero weights: the global coordinates, then one row of `shape` for each other one."""
+    return lanes.zeros(N_GLOBALS + n_coordinates, shape, dtype)
+
+
+class Engine:
+    """Runs epochs on a table from `new_table`.
+
+    With replicas it works on a copy, so read the result from `table`, or from its two parts
+    `globals` and `weights`.
+    """
+
+    def __init__(self, plan: Plan, table: np.ndarray) -> None:
+        self.plan = plan
+        self.ticks = 0
+        self.merged_floats = 0
+        n_threads, shape, n_rows = plan.n_threads, table.shape[1:], len(table)
+        n_hot = min(plan.n_hot, n_rows - N_GLOBALS) if n_threads > 1 else 0
+        hot_rows = N_GLOBALS + n_hot if n_hot else 0
+        self._stride = _padded(hot_rows) if n_hot else 0
+        first = _padded(n_rows) if n_hot else 0
+        if n_hot:
+            whole = lanes.zeros(first + n_threads * self._stride, shape, table.dtype)
+            whole[:n_rows] = table
+            table = whole
+        self.table = table[:n_rows]
+        self.globals, self.weights = table[:N_GLOBALS], table[N_GLOBALS:n_rows]
+
+        racing = n_threads > 1 and not plan.simulated
+        has_tail = hot_rows < n_rows
+        self._view = Weights(
+            table,
+            hot_start=first + N_GLOBALS,
+            n_hot=n_hot if n_hot and has_tail else None,
+            atomic_from=n_hot if racing and plan.mode == "atomic" and has_tail else None,
+            atomic_globals=racing and not n_hot,
+        )
+        row = math.prod(shape)
+        self._replicas = Replicas(
+            floats=table.reshape(-1),
+            size=hot_rows * row,
+            first=first * row,
+            stride=self._stride * row,
+            bases=np.empty((n_threads, self._stride * row), table.dtype),
+            gains=np.empty(0, table.dtype),
+            locks=np.zeros((hot_rows * row // STRIPE + 2) * lanes.CACHE_LINE, np.uint8),
+            joined=np.zeros(n_threads, bool),
+        )
+        self._locks = np.zeros(n_rows, np.uint8) if racing and plan.mode == "locked" else None
+        scratch = lanes.zeros(n_threads * _SCRATCH_ROWS, shape, table.dtype)
+        self._scratch = scratch.reshape(n_threads, _SCRATCH_ROWS, *shape)
+
+    def replanned(self, plan: Plan) -> "Engine":
+        """An engine that carries on from this one's weights and counts."""
+        engine = Engine(plan, self.table)
+        engine.ticks, engine.merged_floats = self.ticks, self.merged_floats
+        return engine
+
+    def damp_merges(self, rates: np.ndarray) -> None:
+        """For rules that take gradient steps: merge only part of each replica's change.
+
+        `rates` has the share of its error that one update removes from each hot row of the table,
+        globals first. Replicas that have each removed all of it are averaged; those that have
+        barely moved are added up.
+        """
+        hot = self.table[: len(rates)]
+        rates = rates.reshape(rates.shape + (1,) * (hot.ndim - rates.ndim))
+        gains = np.maximum(1 / (1 + self.plan.overlap * rates), 1 / self.plan.n_threads)
+        flat = np.broadcast_to(gains, hot.shape).astype(hot.dtype).reshape(-1)
+        self._replicas = self._replicas._replace(gains=flat)
+
+    def run(self, rule: Rule, order: Order, term_cost: float, period: int | None = None) -> None:
+        """Apply the rule to each term of the order."""
+        plan, period = self.plan, period or self.plan.period
+        epoch = Epoch(
+            rule, order, self.ticks, self._view, self._stride, self._replicas, self._locks,
+            self._scratch,
+        )  # fmt: skip
+        self._replicas.joined[:] = False
+        cost = term_cost * order.length
+        if plan.simulated:
+            threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
+        else:
+            grain = period if self._stride else _UNREPLICATED_GRAIN
+            threads.run(epoch, order.length, plan.n_threads, cost, grain)
+        self.ticks += order.length
+        self.merged_floats += self._replicas.size * (order.length // period + plan.n_threads)
+
+    def _simulation(self, epoch: Epoch, period: int) -> Simulation:
+        plan = self.plan
+        return Simulation(
+            epoch,
+            period,
+            locked=plan.mode == "locked",
+            lossy_from=plan.n_hot if plan.mode == "hogwild" else len(self.weights),
+            workers=np.tile([0, 0, -1], (plan.n_threads, 1)),
+            written_in=np.zeros(len(self.weights), np.int64),
+            survivors=np.empty_like(self.weights),
+        )
+
+
+def _padded(n_rows: int) -> int:
+    return (n_rows // _PADDING_ROWS + 2) * _PADDING_ROWS

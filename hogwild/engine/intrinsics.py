@@ -1,0 +1,83 @@
+"""Prefetches, counters and spin locks, which Numba lacks."""
+
+import os
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from hogwild.engine.jit import inlined
+from hogwild.engine.lanes import address, call
+
+_I32 = ir.IntType(32)
+_SPINS_BEFORE_YIELD = 200  # a system call against a wait on a holder that has lost its core
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, i: Any) -> Any:
+    """Start to fetch the line of `array[i]`. Any index is harmless, and so is None for the array."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if array != types.none:
+            pointer = address(context, builder, array, *values)
+            line = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, types.intp), lower
+
+
+def _atomic(array: Any, result: Any, emit: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, address(context, builder, array, *values[:2]), values[2])
+
+    return result(array, types.intp, array.dtype), lower
+
+
+@intrinsic
+def fetch_add(typing: Any, array: Any, i: Any, value: Any) -> Any:
+    return _atomic(array, array.dtype, lambda b, at, x: b.atomic_rmw("add", at, x, "monotonic"))
+
+
+@intrinsic
+def _exchange(typing: Any, array: Any, i: Any, value: Any) -> Any:
+    return _atomic(array, array.dtype, lambda b, at, x: b.atomic_rmw("xchg", at, x, "acquire"))
+
+
+@intrinsic
+def _holds(typing: Any, array: Any, i: Any, value: Any) -> Any:
+    def emit(builder: Any, at: Any, x: Any) -> Any:
+        return builder.icmp_unsigned("==", builder.load_atomic(at, "monotonic", 1), x)
+
+    return _atomic(array, types.boolean, emit)
+
+
+@intrinsic
+def _publish(typing: Any, array: Any, i: Any, value: Any) -> Any:
+    def emit(builder: Any, at: Any, x: Any) -> None:
+        builder.store_atomic(x, at, "release", 1)
+
+    return _atomic(array, types.void, emit)
+
+
+@intrinsic
+def _yield_core(typing: Any) -> Any:
+    name = "SwitchToThread" if os.name == "nt" else "sched_yield"
+    return types.int32(), lambda context, builder, *_: call(builder, name, _I32)
+
+
+@inlined
+def acquire(locks: np.ndarray, i: int) -> None:
+    """Take the one-byte lock `locks[i]`. Waiters only read it, so they do not slow the holder."""
+    while _exchange(locks, i, 1):
+        spins = 0
+        while _holds(locks, i, 1):
+            spins += 1
+            if spins > _SPINS_BEFORE_YIELD:
+                _yield_core()
+
+
+@inlined
+def release(locks: np.ndarray, i: int) -> None:
+    _publish(locks, i, 0)

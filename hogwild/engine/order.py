@@ -1,0 +1,85 @@
+"""The order in which an epoch visits its terms."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hogwild.engine.jit import compiled
+from hogwild.engine.lanes import load
+
+_MAX_SHIFT = 4  # blocks of 16 read memory almost as fast as storage order does
+_MIN_BLOCKS = 1024  # fewer would leave data that are sorted by label poorly mixed
+_EVERY_TERM = np.empty(0, np.int64)
+
+
+@compiled
+class Order(NamedTuple):
+    """Blocks of 2 ** shift neighbours, among all terms or among those that `subset` lists."""
+
+    length: int
+    blocks: np.ndarray
+    shift: int
+    subset: np.ndarray
+
+    def term_at(self, position: int) -> int:
+        """Positions past the end, which prefetching asks for, give the last term."""
+        position = min(position, self.length - 1)
+        block = load(self.blocks, position >> self.shift, 0)
+        index = (block << self.shift) | (position & ((1 << self.shift) - 1))
+        return load(self.subset, index, 0) if len(self.subset) else index
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """From a seed, a Generator, a RandomState or None, which follows `np.random.seed`."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = (random_state or np.random).randint(2**31)
+    return np.random.default_rng(random_state)
+
+
+def _shift(n_terms: int, max_shift: int = _MAX_SHIFT) -> int:
+    return min(max_shift, max(0, (n_terms // _MIN_BLOCKS).bit_length() - 1))
+
+
+def in_sequence(n_terms: int) -> Order:
+    return Order(n_terms, np.zeros(1, np.int64), 62, _EVERY_TERM)
+
+
+def shuffled(n_terms: int, rng: np.random.Generator, max_shift: int = _MAX_SHIFT) -> Order:
+    """Every term once. A last block that is not full stays last."""
+    shift = _shift(n_terms, max_shift)
+    blocks = np.arange((n_terms >> shift) + 1)
+    rng.shuffle(blocks[:-1])
+    return Order(n_terms, blocks, shift, _EVERY_TERM)
+
+
+def shuffled_subset(terms: np.ndarray, rng: np.random.Generator) -> Order:
+    return shuffled(len(terms), rng)._replace(subset=terms)
+
+
+def with_replacement(n_terms: int, rng: np.random.Generator) -> Order:
+    return Order(n_terms, rng.integers(n_terms, size=n_terms), 0, _EVERY_TERM)
+
+
+def split(order: Order, n_parts: int) -> list[Order]:
+    """The same visits, in parts of whole blocks."""
+    n_blocks = ((order.length - 1) >> order.shift) + 1
+    edges = np.unique(np.arange(n_parts + 1) * n_blocks // n_parts).tolist()
+    return [
+        order._replace(
+            length=min(last << order.shift, order.length) - (first << order.shift),
+            blocks=order.blocks[first:last],
+        )
+        for first, last in itertools.pairwise(edges)
+    ]
+
+
+def sample(n_terms: int, size: int, rng: np.random.Generator) -> Order:
+    """About `size` distinct terms: a random block from each of equal stretches of the data."""
+    if 2 * size > n_terms:
+        return in_sequence(n_terms)
+    shift = _shift(size)
+    n_blocks = size >> shift
+    edges = np.arange(n_blocks + 1) * (n_terms >> shift) // n_blocks
+    blocks = edges[:-1] + (rng.random(n_blocks) * np.diff(edges)).astype(np.int64)
+    return Order(n_blocks << shift, blocks, shift, _EVERY_TERM)

@@ -1,0 +1,62 @@
+"""What a fit tells its user between epochs."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Check(NamedTuple):
+    """One entry of `history_`."""
+
+    epoch: int
+    seconds: float  # since the fit began
+    objective: float
+    gap: float  # (P − D) / D; NaN where there is no certificate
+    held_out: float = math.nan  # the loss or error on held-out data, if there is any
+
+
+def relative_gap(objective: float, bound: float) -> float:
+    if math.isnan(bound):
+        return math.nan
+    if objective <= bound:
+        return 0.0
+    return (objective - bound) / bound if bound > 0 else math.inf
+
+
+class Progress:
+    """The clock, the history and the progress bar."""
+
+    def __init__(self, verbose: int) -> None:
+        self.verbose = verbose
+        self.history: list[Check] = []
+        self._started = time.perf_counter()
+
+    @contextlib.contextmanager
+    def epochs(self, limit: int) -> Iterator[Iterator[int]]:
+        numbers = range(1, limit + 1)
+        if not self.verbose:
+            yield iter(numbers)
+            return
+        from tqdm import tqdm
+
+        with tqdm(total=limit, unit="epoch") as self._bar:
+            yield iter(numbers)
+
+    def record(self, epoch: int, objective: float, gap: float, held_out: float = math.nan) -> Check:
+        check = Check(epoch, time.perf_counter() - self._started, objective, gap, held_out)
+        self.history.append(check)
+        if self.verbose:
+            figures = {"objective": objective, "gap": gap, "held_out": held_out}
+            self._bar.set_postfix({k: v for k, v in figures.items() if not math.isnan(v)}, refresh=False)
+            self._bar.update(epoch - self._bar.n)
+        return check
+
+
+def has_stalled(history: list[Check], tol: float) -> bool:
+    """Where nothing certifies: did the later half of the run gain under a quarter of `tol`?"""
+    last = history[-1].epoch
+    earlier = [check.objective for check in history if 2 * check.epoch <= last]
+    best = min(check.objective for check in history)
+    return last >= 8 and bool(earlier) and min(earlier) - best <= tol / 4 * best

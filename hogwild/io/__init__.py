@@ -1,0 +1,1 @@
+"""Files: svmlight text, memory-mapped stores and models."""

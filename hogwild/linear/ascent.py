@@ -1,0 +1,92 @@
+"""SDCA's work on the rows: one lock-free pass, then more over the rows that still move."""
+
+import math
+
+import numpy as np
+
+from hogwild.analysis import columns
+from hogwild.analysis.columns import Columns
+from hogwild.engine import lanes, order
+from hogwild.engine.engine import Engine
+from hogwild.engine.plan import Plan
+from hogwild.linear.dual_step import DualStep
+from hogwild.linear.duals import Duals, DualSums
+from hogwild.linear.problem import Problem
+
+_RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a tenth of the total
+_MAX_RESTLESS_SHARE = 0.5  # with more such rows than this, a whole new epoch does as well
+_MAX_SWEEPS = 64  # each has the fixed cost of a launch
+_MIN_SWEEP_COST = 20_000  # that fixed cost, in non-zeros
+
+
+class Ascent(Duals):
+    """Duals that can be improved. `table` holds the weights that they imply."""
+
+    def __init__(self, problem: Problem, plan: Plan, dtype: np.dtype, rng: np.random.Generator) -> None:
+        n_rows, own = problem.matrix.n_rows, problem.shape if problem.l1 else ()
+        super().__init__(problem, lanes.zeros(n_rows, problem.shape, dtype))
+        self._rng = rng
+        self._lean, self._square = lanes.zeros(n_rows, own, dtype), lanes.zeros(n_rows, own, dtype)
+        self._residual = np.empty(n_rows, dtype)
+        self._saved = np.empty_like(self.values)
+        self.passes = 0.0
+        self.engine = Engine(plan, problem.new_table(dtype))
+
+    @property
+    def plan(self) -> Plan:
+        return self.engine.plan
+
+    @property
+    def table(self) -> np.ndarray:
+        return self.engine.table
+
+    def replan(self, plan: Plan) -> None:
+        self.engine = self.engine.replanned(plan)
+
+    def describe(self) -> Columns:
+        problem = self.problem
+        return columns.describe(problem.matrix, problem.n_threads, problem.examples.weights, exact=True)
+
+    def ascend(
+        self,
+        scale: np.ndarray,
+        mean: np.ndarray,
+        coupling: np.ndarray,
+        rescaled: bool,
+        least_curvature: float,
+        boldness: float = 1.0,
+    ) -> DualSums:
+        """Run an epoch. Each row acts as if it stood for `boldness` rows."""
+        problem, n_rows = self.problem, len(self.values)
+        if self.plan.n_threads > 1:
+            self._saved[:] = self.values
+        rule = DualStep(
+            problem.examples._replace(unit=boldness * problem.examples.unit),
+            self.values, scale, mean, coupling, self._lean, self._square, rescaled,
+            least_curvature, self._residual,
+        )  # fmt: skip
+        self.engine.run(rule, order.shuffled(n_rows, self._rng), problem.row_cost)
+        self.passes += 1
+        self._sweep_restless(rule._replace(rescaled=False))
+        return self.sums()
+
+    def _sweep_restless(self, rule: DualStep) -> None:
+        """Support vectors, or duplicates with different labels, need many more steps than most."""
+        problem, n_rows = self.problem, len(self.values)
+        restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
+        count = np.count_nonzero(restless)
+        if not 0 < count < _MAX_RESTLESS_SHARE * n_rows:
+            return
+        rows = np.flatnonzero(restless)
+        n_sweeps = min(n_rows // count, _MAX_SWEEPS)
+        # These rows each move the weights more than the average row, so merge them sooner.
+        period = int(self.plan.period * math.sqrt(count / n_rows)) + 1
+        # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
+        short = self.plan.n_threads == 1 and count * problem.row_cost < _MIN_SWEEP_COST
+        for _ in range(1 if short else n_sweeps):
+            visits = order.shuffled_subset(np.tile(rows, n_sweeps) if short else rows, self._rng)
+            self.engine.run(rule, visits, problem.row_cost, period)
+            self.passes += visits.length / n_rows
+
+    def undo(self) -> None:
+        self.values[:] = self._saved

@@ -1,0 +1,264 @@
+"""What the classifier and the regressor share."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hogwild.analysis import planner
+from hogwild.analysis.planner import Layout
+from hogwild.engine import inputs, lanes
+from hogwild.engine.matrix import Matrix
+from hogwild.engine.plan import Plan
+from hogwild.engine.progress import Check, Progress
+from hogwild.engine.weights import N_GLOBALS
+from hogwild.estimator import EngineEstimator
+from hogwild.io.store import Store
+from hogwild.linear import prediction, targets
+from hogwild.linear.driver import Driver, Solver
+from hogwild.linear.duals import scorer
+from hogwild.linear.gd import GradientDescent
+from hogwild.linear.losses import Loss
+from hogwild.linear.problem import INTERCEPT_ROW, Examples, Problem
+from hogwild.linear.sdca import Sdca
+from hogwild.linear.sgd import Schedule, Sgd
+from hogwild.linear.stream import Stream
+from hogwild.linear.targets import Targets
+
+
+class LinearModel(EngineEstimator):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **EngineEstimator._parameter_constraints,
+        "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
+        "fit_intercept": ["boolean"],
+        "solver": [StrOptions({"auto", "sgd", "sdca", "gd"})],
+        "learning_rate": [StrOptions({"constant", "optimal", "decay"})],
+        "eta0": [Interval(Real, 0, None, closed="neither"), None],
+        "average": ["boolean"],
+        "sampling": [StrOptions({"without_replacement", "with_replacement"})],
+        "warm_start": ["boolean"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "callback": [callable, None],
+    }
+
+    loss: str
+    penalty: str | None
+    alpha: float
+    l1_ratio: float
+    fit_intercept: bool
+    solver: str
+    learning_rate: str
+    eta0: float | None
+    average: bool
+    sampling: str
+    warm_start: bool
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
+    callback: Callable[[Any, Check], bool | None] | None
+    coef_: np.ndarray
+    intercept_: np.ndarray
+    n_features_in_: int
+    stream_: Stream
+
+    def _loss(self, n_outputs: int) -> Loss:
+        raise NotImplementedError
+
+    def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
+        """The targets for `fit`, and a constant that was taken out of them."""
+        raise NotImplementedError
+
+    def _shaped(self, coefficients: np.ndarray) -> np.ndarray:
+        """`coef_`, from an array of shape (features, outputs)."""
+        return coefficients.T
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _read(self, X: Any, *, reset: bool, training: bool) -> tuple[Matrix, np.ndarray | None]:
+        """The validated matrix and, for a store, the feature that each of its columns holds."""
+        original, origin = X, None
+        if isinstance(X, Store):
+            X, origin = X.matrix, X.features
+        elif not sparse.issparse(X) and not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"):
+            X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
+        sort = training and self.mode == "locked"
+        matrix = inputs.as_matrix(X, self._resources().real_threads, distinct=training, sort=sort)
+        shape = matrix.n_rows, matrix.n_columns
+        if 0 in shape:
+            what = "feature(s)" if shape[0] else "sample(s)"
+            raise ValueError(f"Found array with 0 {what} (shape={shape}) while a minimum of 1 is required.")
+        validate_data(self, original, reset=reset, skip_check_array=True)
+        return matrix, origin
+
+    def _problem(self, matrix: Matrix, encoded: Targets, n_rows: int | None = None) -> Problem:
+        ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
+        alpha = float(self.alpha) if self.penalty else 0.0
+        total = encoded.weights.sum() if len(encoded.weights) else matrix.n_rows
+        examples = Examples(
+            matrix,
+            inputs.read_only(encoded.values),
+            inputs.read_only(encoded.weights),
+            1 / float(total or 1),
+            self._loss(encoded.n_outputs),
+        )
+        return Problem(
+            examples, encoded.n_outputs, float(alpha * ratio), float(alpha * (1 - ratio)),
+            bool(self.fit_intercept), self._resources().real_threads, n_rows or matrix.n_rows, encoded.prior,
+        )  # fmt: skip
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the objective to within `tol`.
+
+        X is a SciPy sparse matrix, an array, a DataFrame or a store. After Ctrl-C the estimator
+        holds the best model so far; after an error it is as it was.
+        """
+        self._validate_params()
+        progress, rng = Progress(self.verbose), self._rng()
+        with self._unchanged_on_error() as previous:
+            matrix, features = self._read(X, reset=True, training=True)
+            weights = targets.sample_weights(sample_weight, matrix.n_rows)
+            if len(weights) and not weights.any():
+                raise ValueError("Sample weights must contain at least one non-zero number; all are zero")
+            encoded, offset = self._targets(y, weights, matrix.n_rows)
+            held = None
+            if self.early_stopping:
+                kept, held = targets.hold_out(encoded, self.validation_fraction, rng)
+                encoded = encoded._replace(weights=kept)
+            if len(encoded.weights):  # a mean of 1 keeps SGD's steps apart from their scale
+                encoded = encoded._replace(weights=encoded.weights / encoded.weights.mean())
+
+            width = 2 * encoded.values.shape[1] if encoded.n_outputs > 1 else 1
+            resources = self._resources()
+            if self.solver == "gd":
+                resources = replace(resources, hot_features=0)
+            layout = planner.arrange(matrix, encoded.weights, resources, width)
+            if layout.origin is not None:
+                features = layout.origin if features is None else features[layout.origin]
+            problem = self._problem(layout.matrix, encoded)
+            start = self._starting_point(previous, problem, features, offset)
+            driver = Driver(self._solver(problem, layout, rng, start), progress, self.tol, self.max_iter)
+            if held is not None:
+                judge = self._problem(layout.matrix, encoded._replace(weights=held))
+                driver.held_out_loss = lambda model: scorer(judge, model.dtype).sweep(model).loss
+                driver.patience = self.n_iter_no_change
+            self._drive(driver, features, offset)
+        return self
+
+    def _starting_point(
+        self, previous: dict[str, Any], problem: Problem, features: np.ndarray | None, offset: float
+    ) -> np.ndarray | None:
+        if not self.warm_start or "coef_" not in previous:
+            return None
+        coefficients = np.atleast_2d(previous["coef_"]).T
+        expected = self.n_features_in_, problem.n_outputs
+        if coefficients.shape != expected or not np.array_equal(previous.get("classes_", 0), getattr(self, "classes_", 0)):
+            raise ValueError("warm_start needs the same features and classes as the model it starts from")
+        table = problem.new_table(np.float64)
+        unpacked = lanes.unpack(table, problem.n_outputs)
+        unpacked[N_GLOBALS:] = coefficients if features is None else coefficients[features]
+        unpacked[INTERCEPT_ROW] = (previous["intercept_"] - offset) * self.fit_intercept
+        return table
+
+    def _solver(self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None) -> Solver:
+        if self.solver == "gd":
+            return GradientDescent(problem, Plan(self.mode, problem.n_threads), start, self.eta0, self.max_iter)
+        if self.solver == "sgd":
+            schedule = Schedule(self.learning_rate, self.eta0, self.average, self.sampling)
+            return Sgd(problem, layout.columns, layout.plan, rng, start, schedule)
+        return Sdca(problem, layout.columns, layout.plan, rng, start, self.tol)
+
+    def _drive(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
+        def report(check: Check) -> bool | None:
+            self._adopt(driver, features, offset)
+            return self.callback and self.callback(self, check)  # type: ignore[return-value]
+
+        driver.callback = report if self.callback else None
+        try:
+            with np.errstate(all="ignore"):  # a diverging epoch is noticed, and undone or refused
+                finished = driver.run()
+        except KeyboardInterrupt:
+            self._adopt(driver, features, offset)
+            raise
+        self._adopt(driver, features, offset)
+        if not finished:
+            reached = "still improving" if math.isnan(self.gap_) else f"with a gap of {self.gap_:.2g}"
+            advice = "Raise max_iter" + ("." if self.solver_ == "sdca" else ", or use solver='auto'.")
+            message = f"Stopped after {self.n_iter_} epochs {reached}, short of tol={self.tol:g}. {advice}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _adopt(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
+        solver = driver.solver
+        table = lanes.unpack(driver.model, solver.problem.n_outputs)
+        coefficients = np.zeros((self.n_features_in_, table.shape[1]))
+        coefficients[slice(None) if features is None else features] = table[N_GLOBALS:]
+        self.coef_, self.intercept_ = self._shaped(coefficients), table[INTERCEPT_ROW].astype(float) + offset
+        self.n_iter_, self.objective_, self.gap_ = driver.n_iter, driver.objective, driver.gap
+        self.history_, self.plan_ = driver.progress.history, solver.plan
+        self.solver_ = "sdca" if self.solver == "auto" else self.solver
+        self.n_samples_seen_ = solver.problem.n_rows
+        self._record_work(*solver.work, self.n_samples_seen_)
+        vars(self).pop("stream_", None)
+
+    def _learn(self, matrix: Matrix, features: np.ndarray | None, encoded: Targets) -> None:
+        """The body of `partial_fit`."""
+        if features is not None:
+            raise ValueError("partial_fit takes batches in memory; pass a store to fit")
+        if len(encoded.weights) and not encoded.weights.all():
+            kept = np.flatnonzero(encoded.weights)  # so that they do not count in the moments either
+            matrix = inputs.as_matrix(inputs.to_scipy(matrix)[kept], 1)
+            encoded = encoded._replace(values=encoded.values[kept], weights=encoded.weights[kept])
+        if not hasattr(self, "stream_"):
+            self._begin_stream(encoded.n_outputs)
+        if matrix.n_rows:
+            self.plan_ = self.stream_.learn(self._problem(matrix, encoded), self._resources(), self.eta0)
+        self._view_stream(encoded.n_outputs)
+        self.n_samples_seen_ += matrix.n_rows
+        self.n_iter_, self.objective_, self.gap_, self.history_ = 1, math.nan, math.nan, []
+        self.solver_ = "adagrad"
+
+    def _begin_stream(self, n_outputs: int) -> None:
+        fitted = hasattr(self, "coef_")
+        self.n_samples_seen_ = self.n_samples_seen_ if fitted else 0
+        # For the usual losses, the mean squared slope is about the objective.
+        slopes = self.objective_ if fitted and self.objective_ > 0 else 0.0
+        slopes = min(slopes / n_outputs, getattr(self._loss(n_outputs), "bound", 1.0) ** 2)
+        seed = int(self._rng().integers(2**32))
+        self.stream_ = Stream.begin(self.n_features_in_, n_outputs, seed, slopes * self.n_samples_seen_)
+        if fitted:
+            table = lanes.unpack(self.stream_.table, n_outputs)
+            table[N_GLOBALS:], table[INTERCEPT_ROW] = np.atleast_2d(self.coef_).T, self.intercept_
+
+    def _view_stream(self, n_outputs: int) -> None:
+        """`coef_` is a view of the stream's state: a copy would cost a pass over all features."""
+        table = lanes.unpack(self.stream_.table, n_outputs)
+        self.coef_, self.intercept_ = self._shaped(table[N_GLOBALS:]), table[INTERCEPT_ROW]
+
+    def _margins(self, X: Any) -> np.ndarray:
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        matrix, features = self._read(X, reset=False, training=False)
+        coefficients = np.atleast_2d(self.coef_).T
+        if len(coefficients) != self.n_features_in_ or coefficients.shape[1:] != self.intercept_.shape:
+            raise ValueError("coef_ and intercept_ no longer have the shapes that they were fitted with")
+        if features is not None:
+            coefficients = coefficients[features]
+        return prediction.margins(matrix, coefficients, self.intercept_, self._resources().real_threads)

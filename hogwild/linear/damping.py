@@ -1,0 +1,101 @@
+"""How stiff SDCA's proximal term is.
+
+Too soft, and a row's step is all spent on undoing other rows', or stale threads overshoot together.
+Too stiff, and the centre crawls. All figures are in units of the loss's mean second derivative.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.analysis.columns import Columns
+from hogwild.engine.plan import Plan
+from hogwild.linear.duals import DualSums
+from hogwild.linear.problem import Problem
+from hogwild.linear.proximal import Stiffness
+
+_PER_COLUMN_PER_ROW = 3.0  # times columns / rows: makes one dual step move its margin about 1:1
+_HIGHEST = 0.3  # beyond it, the centre is what limits progress
+_RANGE = 10.0  # how much softer frequent columns may be, whose residue delays the certificate
+_ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the classic compromise
+_RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
+_PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
+_HYSTERESIS = 2.0  # a change costs a fresh measure of every row, so small ones wait
+_MAX_BOOST = 1e4
+
+
+class Setting(NamedTuple):
+    stiffness: Stiffness
+    intercept: np.ndarray  # γ, for each output
+    least_curvature: float  # smooths a kink, whose steps no stiffness alone would keep stable
+    held_by_threads: bool  # whether only the overlap keeps the term from being softer
+
+
+class Damping:
+    def __init__(self, problem: Problem, row_length: float) -> None:
+        self._problem, self._row_length = problem, row_length
+        self._boost = 1.0
+        self._stiffness: Stiffness | None = None
+        # Mean |a| counts the rows that still bend the objective. Start from the constant model's.
+        self._real = problem.prior > 0
+        self._mass = np.where(self._real, np.maximum(2 * problem.prior * (1 - problem.prior), 1e-9), 1.0)
+
+    def observe(self, totals: DualSums) -> None:
+        mass = np.maximum(totals.positive + totals.negative, self._mass / 4)
+        self._mass = np.where(self._real, np.maximum(mass, 1e-12), 1.0)
+
+    def boost(self, factor: float) -> None:
+        self._boost = min(max(self._boost * factor, 1 / _MAX_BOOST), _MAX_BOOST)
+        self._stiffness = None
+
+    def choose(self, plan: Plan, objective: float) -> Setting:
+        problem = self._problem
+        nominal = problem.typical_curvature(objective)
+        if problem.is_regression:
+            curvature, mean, largest = np.full(problem.shape, nominal), nominal, nominal
+        else:
+            curvature = self._mass * (1.0 if nominal >= 1 else 0.5)
+            real = curvature[self._real] if self._real.any() else curvature
+            mean, largest = float(real.mean()), float(real.max())
+
+        per_column = self._boost * _PER_COLUMN_PER_ROW / problem.n_rows
+        alone = min(self._boost * _HIGHEST, per_column * (problem.matrix.n_columns + 1))
+        for_threads = plan.damping * _PER_OVERLAP * plan.overlap / problem.n_rows
+        softest = mean * max(alone / _RANGE, min(alone, per_column * self._row_length))
+        wanted = Stiffness(
+            lowest=max(softest, largest * for_threads),
+            highest=max(mean * alone, largest * for_threads),
+            root=self._boost * _ROOT * math.sqrt(problem.l2 * mean),
+            resting=_RESTING * mean,
+        )
+        if self._stiffness is None or problem.l1 or _far_apart(wanted, self._stiffness):
+            self._stiffness = wanted
+        kink = math.isinf(problem.examples.loss.smoothness)
+        return Setting(
+            self._stiffness,
+            curvature * max(alone / max(self._boost, 1.0), for_threads),
+            0.5 * largest * for_threads / (self._stiffness.lowest * nominal) if kink else 0.0,
+            largest * for_threads > softest,
+        )
+
+
+def _far_apart(first: Stiffness, second: Stiffness) -> bool:
+    ratios = first.lowest / second.lowest, first.highest / second.highest
+    return max(ratios) >= _HYSTERESIS or min(ratios) <= 1 / _HYSTERESIS
+
+
+def moments(columns: Columns, plan: Plan, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """The means to centre on, and positive variances."""
+    square = columns.mean_square
+    variance = square - columns.mean**2
+    np.copyto(variance, square, where=variance <= 1e-13 * square)  # a constant column
+    # A column that the sample missed, or that holds mere dust, counts as a rare, typical one.
+    seen = variance > 1e-24 * min(1.0, variance.max())
+    some = np.flatnonzero(seen[: 1 << 16])[:256] if seen[: 1 << 16].any() else np.flatnonzero(seen)
+    typical = np.sort(square[some] / columns.share[some])[len(some) // 2] if len(some) else 1.0
+    np.copyto(variance, typical / (2 * columns.n_rows), where=~seen)
+    mean = columns.mean.astype(dtype)
+    if plan.n_hot:
+        mean[plan.n_hot :] = 0  # a replica sees the tail at once, but the drift only after a merge
+    return mean, variance.astype(dtype, copy=False)

@@ -1,0 +1,239 @@
+"""The linear estimators. docs/estimators.md describes their parameters and attributes."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from hogwild.engine.progress import Check
+from hogwild.linear import losses, targets
+from hogwild.linear.base import LinearModel
+from hogwild.linear.targets import Targets
+
+
+class HogwildClassifier(ClassifierMixin, LinearModel):
+    """A linear SVM or logistic regression, for two classes, many classes or many labels.
+
+    Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
+    `loss` is "hinge", "squared_hinge" or "log_loss". Many classes are trained together: by softmax
+    for "log_loss", and otherwise each against the rest.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LinearModel._parameter_constraints,
+        "loss": [StrOptions({"hinge", "squared_hinge", "log_loss"})],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+    }
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        mode: str = "hogwild",
+        hot_features: int | str = "auto",
+        n_jobs: int | None = None,
+        tol: float | None = 1e-3,
+        max_iter: int = 1000,
+        random_state: Any = None,
+        learning_rate: str = "decay",
+        eta0: float | None = None,
+        average: bool = False,
+        sampling: str = "without_replacement",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        callback: Callable[[Any, Check], bool | None] | None = None,
+        verbose: int = 0,
+        class_weight: dict[Any, float] | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    class_weight: dict[Any, float] | str | None
+    classes_: np.ndarray
+    multilabel_: bool
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _loss(self, n_outputs: int) -> losses.Loss:
+        exclusive = self.loss == "log_loss" and n_outputs > 1 and not self.multilabel_
+        return losses.named("softmax" if exclusive else self.loss)
+
+    def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
+        y = targets.labels(y, n_rows)
+        self.multilabel_ = y.ndim == 2
+        if self.multilabel_:
+            self.classes_ = np.arange(y.shape[1])
+            return self._indicator_targets(y, weights), 0.0
+        classes, places = targets.encode(y)
+        weights, totals = self._weigh(classes, places, weights)
+        present = totals > 0
+        self.classes_ = classes[present]
+        if len(self.classes_) < 2:
+            raise ValueError(f"y needs two classes or more with any weight, but has {len(self.classes_)} class")
+        if not present.all():  # a class with no weight is as if absent
+            places = np.maximum(np.cumsum(present) - 1, 0)[places]
+        return targets.one_of_many(places, weights, totals[present]), 0.0
+
+    def _indicator_targets(self, y: np.ndarray, weights: np.ndarray) -> Targets:
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs one label per row; for many, pass sample_weight")
+        return targets.any_of_many(y, weights)
+
+    def _weigh(self, classes: np.ndarray, places: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' weights with `class_weight` applied, and their sum in each class."""
+        totals = targets.totals_by_class(places, weights, len(classes))
+        if self.class_weight is None:
+            return weights, totals
+        factors = targets.class_weights(self.class_weight, classes, totals)
+        return factors[places] * (weights if len(weights) else 1.0), factors * totals
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take one AdaGrad pass over a batch. The first call needs every label in `classes`."""
+        first = not hasattr(self, "coef_")
+        if not hasattr(self, "stream_"):
+            self._validate_params()
+        with self._unchanged_on_error():
+            if self.class_weight == "balanced":
+                raise ValueError("class_weight='balanced' needs all the data; give partial_fit a dict")
+            matrix, features = self._read(X, reset=first, training=True)
+            y, weights = targets.labels(y, matrix.n_rows), targets.sample_weights(sample_weight, matrix.n_rows)
+            if first:
+                if classes is None and y.ndim == 1:
+                    raise ValueError("classes must be passed on the first call to partial_fit.")
+                self.multilabel_ = y.ndim == 2
+                self.classes_ = np.arange(y.shape[1]) if self.multilabel_ else targets.encode(np.asarray(classes))[0]
+                if len(self.classes_) < 2:
+                    raise ValueError("classes must name two or more, but has 1 class")
+            elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}")
+            self._learn(matrix, features, self._batch_targets(y, weights))
+        return self
+
+    def _batch_targets(self, y: np.ndarray, weights: np.ndarray) -> Targets:
+        if y.shape[1:] != ((len(self.classes_),) if self.multilabel_ else ()):
+            raise ValueError(f"y has shape {y.shape}, which does not match the earlier batches")
+        if self.multilabel_:
+            return self._indicator_targets(y, weights)
+        seen, places = targets.encode(y)
+        known = {label: place for place, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in seen.tolist() if label not in known]:
+            raise ValueError(f"y holds labels {unknown[:5]} that are not in classes")
+        places = np.array([known[label] for label in seen.tolist()])[places]
+        return targets.one_of_many(places, *self._weigh(self.classes_, places, weights))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Margins: shape (rows,) for two classes, and otherwise (rows, classes)."""
+        margins = self._margins(X)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def predict(self, X: Any) -> np.ndarray:
+        margins = self.decision_function(X)
+        if self.multilabel_:
+            return (margins > 0).astype(int)
+        return self.classes_[(margins > 0).view(np.uint8) if margins.ndim == 1 else margins.argmax(axis=1)]
+
+    def _has_probabilities(self) -> bool:
+        if self.loss != "log_loss":
+            raise AttributeError(f"probabilities need loss='log_loss', not {self.loss!r}")
+        return True
+
+    def _linked(self, X: Any, each: Callable[..., Any], jointly: Callable[..., Any]) -> np.ndarray:
+        margins = self.decision_function(X)
+        if margins.ndim == 1:
+            return each(np.column_stack([-margins, margins]))
+        return each(margins) if self.multilabel_ else jointly(margins, axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._linked(X, expit, softmax)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return self._linked(X, log_expit, log_softmax)
+
+
+class HogwildRegressor(RegressorMixin, LinearModel):
+    """Linear least squares, Huber or support vector regression.
+
+    Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
+    `loss` is "squared_error", or "huber" or "epsilon_insensitive", which both take `epsilon`.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LinearModel._parameter_constraints,
+        "loss": [StrOptions({"squared_error", "huber", "epsilon_insensitive"})],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        mode: str = "hogwild",
+        hot_features: int | str = "auto",
+        n_jobs: int | None = None,
+        tol: float | None = 1e-3,
+        max_iter: int = 1000,
+        random_state: Any = None,
+        learning_rate: str = "decay",
+        eta0: float | None = None,
+        average: bool = False,
+        sampling: str = "without_replacement",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        callback: Callable[[Any, Check], bool | None] | None = None,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+    ) -> None:
+        self._store_parameters(locals())
+
+    epsilon: float
+
+    def _loss(self, n_outputs: int) -> losses.Loss:
+        if self.loss == "huber" and self.epsilon == 0:
+            raise ValueError("loss='huber' is 0 everywhere with epsilon=0")
+        return losses.named(self.loss, self.epsilon)
+
+    def _shaped(self, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients[:, 0]
+
+    def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
+        y = targets.numbers(y, n_rows)
+        # The intercept is free, so a mean of 1e6 can be taken out before it costs precision.
+        offset = np.average(y, weights=weights if len(weights) else None) if self.fit_intercept else 0.0
+        return Targets(y - offset, weights, 1, np.zeros(())), float(offset)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take one AdaGrad pass over a batch."""
+        if not hasattr(self, "stream_"):
+            self._validate_params()
+        with self._unchanged_on_error():
+            matrix, features = self._read(X, reset=not hasattr(self, "coef_"), training=True)
+            weights = targets.sample_weights(sample_weight, matrix.n_rows)
+            self._learn(matrix, features, Targets(targets.numbers(y, matrix.n_rows), weights, 1, np.zeros(())))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._margins(X)[:, 0]

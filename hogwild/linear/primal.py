@@ -1,0 +1,43 @@
+"""What the solvers that keep no duals share."""
+
+import math
+
+import numpy as np
+
+from hogwild.engine import lanes
+from hogwild.linear import certificate
+from hogwild.linear.duals import Duals
+from hogwild.linear.problem import Problem
+
+_BLOWN_UP = 1e12  # times the starting objective: no schedule recovers from there
+
+
+class PrimalSolver:
+    """Certifies a model with the duals that its own slopes give."""
+
+    model: np.ndarray
+
+    def __init__(self, problem: Problem, dtype: np.dtype) -> None:
+        self.problem = problem
+        self._slopes = Duals(problem, lanes.zeros(problem.matrix.n_rows, problem.shape, dtype))
+
+    def is_promising(self, tol: float) -> bool | None:
+        return None
+
+    def missed(self, gap: float) -> None:
+        pass
+
+    def check(self) -> tuple[float, float]:
+        objective = self._slopes.sweep(self.model, derive=True).loss + self.problem.penalty(self.model)
+        if not self.problem.has_certificate:
+            return objective, math.nan
+        factors = certificate.balancing(self._slopes, self._slopes.sums())
+        return objective, certificate.bounds(self._slopes, factors, None)[1]
+
+
+def refuse_divergence(objective: float, start: float) -> None:
+    if not objective <= _BLOWN_UP * start:
+        raise ValueError(
+            f"the fit diverged: its objective went from {start:.3g} to {objective:.3g}. "
+            "Lower eta0, or use solver='auto', which needs no step size"
+        )

@@ -1,0 +1,111 @@
+"""The objective that every linear solver minimises:
+
+    P(w, b) = Σᵢ shareᵢ · loss(w·xᵢ + b, yᵢ)  +  l1 ‖w‖₁ + l2 ‖w‖² / 2,    shareᵢ = sᵢ / Σ s
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.engine.engine import new_table
+from hogwild.engine.intrinsics import prefetch
+from hogwild.engine.jit import compiled
+from hogwild.engine.lanes import load, store, width, zero
+from hogwild.engine.matrix import Matrix
+from hogwild.engine.weights import N_GLOBALS, Weights
+from hogwild.linear.losses import DUAL, MARGIN, Loss, Quadratic
+
+INTERCEPT = -1  # its coordinate
+INTERCEPT_ROW = 1  # and its row in a table, where the coefficients start at N_GLOBALS
+
+
+@compiled
+class Examples(NamedTuple):
+    matrix: Matrix
+    targets: np.ndarray
+    weights: np.ndarray  # empty for all ones
+    unit: float  # 1 / Σ weights
+    loss: Loss
+
+    def chunks(self) -> int:
+        """How many floats or vectors hold one row's outputs."""
+        return width(self.targets)
+
+    def weight_of(self, row: int) -> float:
+        return load(self.weights, row, 0) if len(self.weights) else 1.0
+
+    def share(self, row: int) -> float:
+        return self.unit * self.weight_of(row)
+
+    def prefetch_label(self, row: int) -> None:
+        prefetch(self.matrix.indptr, row)
+        prefetch(self.targets, row)
+        prefetch(self.weights, row)
+
+    def score(self, row: int, weights: Weights, scratch: np.ndarray) -> None:
+        """Leave the row's margins in `scratch`, computed in its precision."""
+        for k in range(self.chunks()):
+            margin = self.matrix.dot(row, weights, k, zero(scratch)) + weights.get(INTERCEPT, k)
+            store(scratch, MARGIN, k, margin)
+
+    def slopes(self, row: int, weights: Weights, scratch: np.ndarray) -> None:
+        """Leave the row's weight times −∂loss/∂margin in the DUAL row of `scratch`."""
+        self.score(row, weights, scratch)
+        self.loss.normalise(scratch, self.targets, row)
+        for k in range(self.chunks()):
+            slope = self.loss.slope(load(scratch, MARGIN, k), load(self.targets, row, k))
+            store(scratch, DUAL, k, self.weight_of(row) * slope)
+
+
+@dataclass(frozen=True)
+class Problem:
+    examples: Examples
+    n_outputs: int
+    l1: float
+    l2: float
+    fit_intercept: bool
+    n_threads: int  # for passes that share no weights
+    n_rows: int  # of all the data, which on a cluster are more than `examples` holds
+    prior: np.ndarray  # for each output, the weighted share of rows that are positive
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.examples.matrix
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row of weights, duals or targets."""
+        return self.examples.targets.shape[1:]
+
+    @property
+    def width(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+    @property
+    def row_cost(self) -> float:
+        return self.matrix.row_cost * (2 * self.width if self.shape else 1)
+
+    @property
+    def is_regression(self) -> bool:
+        return isinstance(self.examples.loss, Quadratic) and self.examples.loss.reach > 0
+
+    @property
+    def has_certificate(self) -> bool:
+        return self.l1 + self.l2 > 0
+
+    def new_table(self, dtype: np.dtype | type) -> np.ndarray:
+        return new_table(self.matrix.n_columns, self.shape, dtype)
+
+    def penalty(self, model: np.ndarray) -> float:
+        flat = model[N_GLOBALS:].reshape(-1)
+        squares = np.einsum("i,i", flat, flat, dtype=float)
+        return float(self.l2 * squares / 2 + (self.l1 and self.l1 * np.abs(flat).sum(dtype=float)))
+
+    def typical_curvature(self, objective: float) -> float:
+        """The loss's second derivative; for a kink, its slope over a typical residual."""
+        loss = self.examples.loss
+        if self.is_regression and isinstance(loss, Quadratic):
+            return min(loss.smoothness, loss.bound**2 / max(objective, 1e-300))
+        return 1.0 if math.isinf(loss.smoothness) else min(loss.smoothness, 2.0)

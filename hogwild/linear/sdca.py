@@ -1,0 +1,214 @@
+"""Stochastic dual coordinate ascent (Shalev-Shwartz and Zhang) under a moving proximal term.
+
+One dual variable a row, one near-exact step at a time, no learning rate. proximal.py has the
+subproblem that an epoch works on, dual_step.py its step, and damping.py its stiffness.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hogwild.analysis.columns import Columns
+from hogwild.engine.plan import Plan
+from hogwild.engine.weights import N_GLOBALS
+from hogwild.linear import certificate, damping, proximal
+from hogwild.linear.ascent import Ascent
+from hogwild.linear.damping import Damping
+from hogwild.linear.duals import DualSums
+from hogwild.linear.losses import Logistic, Softmax
+from hogwild.linear.problem import INTERCEPT_ROW, Problem
+from hogwild.linear.subproblem import Subproblem
+
+_FLOAT32_FROM = 1_000_000  # non-zeros × outputs; on less, float64 costs nothing that one notices
+_FLOAT32_RANGE = 1e7  # of a column's mean square over the penalty
+_FLOAT32_OFFSET = 1e3  # of its mean square over its variance
+_FLOAT32_MISSES = 3  # checks that may contradict the estimate before rounding gets the blame
+_FLOAT32_EPOCHS = 200
+_ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
+_LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
+_REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show its effect
+_EXACT_MOMENTS_AT = 12  # the epoch by which a pass over all rows is cheap, next to a slow fit
+_LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
+
+NewAscent = Callable[[Plan, np.dtype], Ascent]
+
+
+class Sdca:
+    def __init__(
+        self,
+        problem: Problem,
+        columns: Columns,
+        plan: Plan,
+        rng: np.random.Generator,
+        start: np.ndarray | None,
+        tol: float | None,
+        new_ascent: NewAscent | None = None,
+    ) -> None:
+        self.problem, self._columns, self._rng = problem, columns, rng
+        self._new_ascent = new_ascent or (lambda plan, dtype: Ascent(problem, plan, dtype, rng))
+        self._damping = Damping(problem, float(columns.share.sum()))
+        self._epochs = self._misses = 0
+        self._estimate, self._optimism = math.inf, 1.0
+        self.restart(plan, _precision(problem, columns, tol), start)
+
+    def restart(
+        self, plan: Plan, dtype: np.dtype, start: np.ndarray | None, duals: np.ndarray | None = None
+    ) -> None:
+        """Begin from a model, or from the best constant one. Its duals are derived if not given."""
+        problem = self.problem
+        self.ascent = self._new_ascent(plan, dtype)
+        self.model = problem.new_table(dtype)
+        if start is not None:
+            self.model[:] = start
+        elif problem.fit_intercept and not problem.is_regression:
+            self.model[INTERCEPT_ROW] = _best_intercept(problem)
+        self._subproblem = Subproblem(problem, self.model, *damping.moments(self._columns, plan, dtype))
+        self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
+        self._stiffness: proximal.Stiffness | None = None
+        self._streak, self._lost, self._last_objective = 0, 0.0, math.inf
+        self._scale = 1.0  # of the objective
+        if duals is not None:
+            self.ascent.values[:] = duals
+        elif start is not None:
+            self.ascent.sweep(self.model, derive=True)
+        if start is not None:
+            self._totals = self.ascent.sums()
+            self._rebuild()
+            self._factors = certificate.balancing(self.ascent, self._totals)
+        if problem.is_regression:
+            self._scale = _or_one(self.ascent.sweep(self.model, sample=self._rng).mean_loss)
+
+    @property
+    def plan(self) -> Plan:
+        return self.ascent.plan
+
+    @property
+    def work(self) -> tuple[float, int]:
+        """Passes over the rows so far, and floats merged."""
+        return self.ascent.passes, self.ascent.engine.merged_floats
+
+    def epoch(self) -> None:
+        self._epochs += 1
+        self._prepare()
+        ascent, subproblem, term = self.ascent, self._subproblem, self._subproblem.term
+        setting = self._damping.choose(self.plan, self._scale)
+        momentum = max(self._streak - 1, 0) / (self._streak + 2)
+        before = subproblem.recentre(ascent.table, setting, momentum, self._totals)
+        rescaled, self._stiffness = setting.stiffness is not self._stiffness, setting.stiffness
+        totals = ascent.ascend(term.scale, term.mean, subproblem.coupling, rescaled, setting.least_curvature)
+
+        self._lost += self.plan.collisions
+        rounding = _ROUNDING[self.model.itemsize] * max(abs(totals.gain), abs(before))
+        for rebuilt in (True,) if self._lost > _LOST_WRITES else (False, True):
+            if rebuilt:
+                self._rebuild()
+            sums = subproblem.settle(ascent.table, totals, rebuilt)
+            rise = subproblem.value(sums, totals) - before
+            if rise >= -rounding or (self.plan.n_threads == 1 and math.isfinite(rise)):
+                self._totals = totals
+                self._take_stock(sums, rise, setting.held_by_threads)
+                return
+        self._back_off()
+
+    def _prepare(self) -> None:
+        """Turn to the dearer, surer ways where the cheap ones have not been enough."""
+        if self._epochs == _EXACT_MOMENTS_AT and self._columns.n_rows < self.problem.n_rows:
+            self._columns, term = self.ascent.describe(), self._subproblem.term
+            term.variance[:] = damping.moments(self._columns, self.plan, self.model.dtype)[1]
+            self._stiffness = None
+        if self.model.dtype == np.float32 and (
+            self._misses >= _FLOAT32_MISSES or self._epochs > _FLOAT32_EPOCHS
+        ):
+            narrow, self._optimism = self.ascent, 1.0
+            self.restart(self.plan, np.dtype(np.float64), self.model, narrow.values)
+            self.ascent.passes = narrow.passes
+            self.ascent.engine.merged_floats = narrow.engine.merged_floats
+
+    def _rebuild(self) -> None:
+        """Recompute v from the duals, which undoes lost writes and rounding."""
+        self._subproblem.term.product[:] = self.ascent.sweep(None, multiply=True).product[N_GLOBALS:]
+        self._lost = 0.0
+
+    def _back_off(self) -> None:
+        """The dual fell, which only stale reads can cause."""
+        if self.plan.n_threads == 1:
+            raise ValueError("the fit overflowed; X or y holds values too large to square")
+        self.ascent.undo()
+        self._subproblem.undo()
+        self._rebuild()
+        self.ascent.replan(self.plan.backed_off())
+        self._damping.boost(1.0)
+        self._streak, self._estimate = 0, math.inf
+        self._factors = certificate.balancing(self.ascent, self._totals)
+
+    def _take_stock(self, sums: np.ndarray, rise: float, held_by_threads: bool) -> None:
+        """Estimate the gap on a sample, and steer the momentum and the stiffness by it."""
+        problem = self.problem
+        self._factors = certificate.balancing(self.ascent, self._totals)
+        in_ball = certificate.within_l1_ball(problem, sums[proximal.LARGEST])
+        rows = self.ascent.sweep(self.model, self._factors.scaled(in_ball), sample=self._rng)
+        loss, slack = (rows.mean_loss, rows.slack / rows.weight) if rows.weight else (0.0, 0.0)
+        penalty, alignment = float(sums[proximal.PENALTY].sum()), sums[proximal.ALIGNMENT]
+        residue = penalty - float((in_ball * alignment).sum())  # the columns' part of the gap
+        if problem.l2:
+            residue += float(sums[proximal.CONJUGATE].sum()) / (2 * problem.l2)
+        self._estimate = (slack + residue) / _or_one(loss + penalty)
+        self._scale = min(self._scale, _or_one(loss + penalty))
+        self._damping.observe(self._totals)
+
+        # Momentum pays only while the centre's travel, not the rows' steps, limits progress.
+        travel = float(sums[proximal.TRAVEL].sum()) / max(rise, 1e-300)
+        objective = self._totals.gain - float(alignment.sum()) + penalty + slack
+        self._streak = 1 if objective > self._last_objective or travel < 1 else self._streak + 1
+        self._last_objective = objective
+
+        if self._epochs % _REVIEW_EVERY == 0:
+            lopsided = residue / max(slack, 1e-300) if problem.has_certificate else travel
+            if lopsided > _LOPSIDED:
+                self._damping.boost(1 / 2)
+                if held_by_threads and self._epochs > _REVIEW_EVERY:
+                    self.ascent.replan(self.plan.tightened())
+            elif max(lopsided, travel) < 1 / _LOPSIDED:
+                self._damping.boost(2)
+
+    def is_promising(self, tol: float) -> bool:
+        return self._estimate * self._optimism <= tol
+
+    def check(self) -> tuple[float, float]:
+        if not self.problem.has_certificate:
+            return self.ascent.sweep(self.model).loss + self.problem.penalty(self.model), math.nan
+        return certificate.bounds(self.ascent, self._factors, self.model)
+
+    def missed(self, gap: float) -> None:
+        """A check that the estimate called for has failed: trust it less, and suspect drift."""
+        ratio = gap / max(self._estimate, 1e-300)
+        self._optimism = min(math.sqrt(max(ratio, 1.0)), _LOPSIDED)
+        if ratio > _LOPSIDED:
+            self._misses += 1
+            self._rebuild()
+
+
+def _or_one(value: float) -> float:
+    return value if value > 0 else 1.0
+
+
+def _best_intercept(problem: Problem) -> np.ndarray:
+    prior, loss = np.clip(problem.prior, 1e-9, 1 - 1e-9), problem.examples.loss
+    if isinstance(loss, Softmax):
+        return np.log(prior)
+    return np.log(prior / (1 - prior)) if isinstance(loss, Logistic) else 2 * prior - 1
+
+
+def _precision(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:
+    """float32 weights stay in cache better, but only well-scaled problems can afford them."""
+    size = problem.n_rows * columns.share.sum() * problem.n_outputs
+    if size < _FLOAT32_FROM or (tol is not None and tol < 1e-5):
+        return np.dtype(np.float64)
+    square = columns.mean_square
+    dense = np.flatnonzero(columns.share > 0.5)
+    variance = square[dense] - columns.mean[dense] ** 2
+    offset = (variance > 1e-13 * square[dense]) & (square[dense] > _FLOAT32_OFFSET * variance)
+    strength = problem.l2 + problem.l1
+    in_range = 1e-12 < square.max() < _FLOAT32_RANGE * strength
+    return np.dtype(np.float32 if in_range and not offset.any() else np.float64)
