@@ -15,10 +15,11 @@ from hogwild.engine.plan import MODES, Plan
 _COST_PER_THREAD = 1_000_000  # an epoch's share below which a thread costs more than it saves
 _MIN_ROWS_PER_THREAD = 32  # even when threads are asked for by number
 _MERGES_PER_EPOCH = 32  # by each thread, at least: staleness against the cost of merging
-_OVERLAP = 1 / 256  # of an epoch, past two threads, whose overshoots can add up without limit
+_OVERLAP = 1 / 256  # of an epoch: the staleness that needs too little damping to slow a solver
 _MERGE_OVERHEAD = 1000  # the locks and cache misses of a merge, in hot coordinates
-# Hot coordinates merged per non-zero visited: not worth saving, a fair price, the most to pay.
-_CHEAP_MERGE, _FAIR_MERGE, _DEAR_MERGE = 1 / 16, 1 / 4, 1.0
+_CHEAP_MERGE, _DEAR_MERGE = 1 / 8, 1.0  # coordinates merged per one visited: negligible, and a fifth
+_VECTOR_MERGE = 2  # visits to vectors are SIMD already, so next to them a merge costs this much more
+_WHOLE_MERGE = 6  # how much dearer a pair may merge to save renumbering and all shared writes
 _MIN_HOT = 4096  # fewer leave a tail on which many threads collide
 _MIN_HOT_TERMS = 4
 
@@ -56,7 +57,12 @@ class Layout:
 
 
 def plan_for(
-    n_terms: int, term_length: float, term_cost: float, n_coordinates: int, resources: Resources
+    n_terms: int,
+    term_length: float,
+    term_cost: float,
+    n_coordinates: int,
+    resources: Resources,
+    vectors: bool = False,
 ) -> Plan:
     """The plan for terms that touch `term_length` coordinates each, the hottest numbered first."""
     n_threads = resources.n_workers or resources.real_threads
@@ -69,21 +75,32 @@ def plan_for(
     if mode == "locked" or resources.hot_features == 0:
         return Plan(mode, n_threads, simulated=simulated)
 
-    term_length = max(term_length, 1.0)
-    longest = max(1, n_terms // (_MERGES_PER_EPOCH * n_threads))
-    period = longest if n_threads == 2 else max(1, int(_OVERLAP * n_terms / (n_threads - 1)))
-    if resources.hot_features != "auto":
-        n_hot = int(resources.hot_features)
-    elif n_coordinates <= _DEAR_MERGE * period * term_length:
-        n_hot = n_coordinates  # saves renumbering, and the slower loop that has a tail
-    else:
-        smallest = min(_MIN_HOT, _MIN_HOT_TERMS * longest * term_length)
-        # Never fewer than a few terms' worth: half of a dense set cannot be damped.
-        n_hot = int(max(_FAIR_MERGE * period * term_length, smallest, _MIN_HOT_TERMS * term_length))
-    n_hot = min(n_hot, n_coordinates)
-    period = max(period, int(n_hot / (_DEAR_MERGE * term_length)))
-    period = min(period, longest, int((n_hot + _MERGE_OVERHEAD) / (_CHEAP_MERGE * term_length)) + 1)
+    n_hot, period = _hot_set(n_terms, max(term_length, 1.0), n_coordinates, n_threads, resources, vectors)
     return Plan(mode, n_threads, n_hot, period, simulated=simulated)
+
+
+def _hot_set(
+    n_terms: int, length: float, n_coordinates: int, n_threads: int, resources: Resources, vectors: bool
+) -> tuple[int, int]:
+    """The size of the hot set, and the merge period."""
+    pair = n_threads == 2  # two threads can at worst overshoot twofold; more know no limit
+    longest = max(1, n_terms // (_MERGES_PER_EPOCH * n_threads))
+    ideal = max(1, int(_OVERLAP * n_terms * (2 if pair else 1 / (n_threads - 1))))
+    budget = length / _VECTOR_MERGE if vectors else length  # merges that cost as much as one term
+    if resources.hot_features != "auto":
+        n_hot = min(int(resources.hot_features), n_coordinates)
+    elif n_coordinates <= _DEAR_MERGE * budget * (_WHOLE_MERGE * longest if pair and not vectors else ideal):
+        n_hot = n_coordinates
+    else:
+        smallest = min(_MIN_HOT, _MIN_HOT_TERMS * longest * length)
+        # Never fewer than a few terms' worth: half of a dense set cannot be damped.
+        size = max(_DEAR_MERGE * ideal * budget, smallest, _MIN_HOT_TERMS * length)
+        n_hot = min(int(size), n_coordinates)
+    affordable = int(n_hot / (_DEAR_MERGE * budget))
+    cheap = int((n_hot + _MERGE_OVERHEAD) / (_CHEAP_MERGE * budget)) + 1
+    if pair and affordable > 2 * longest:
+        longest *= 2
+    return n_hot, min(max(ideal, affordable), cheap, longest)
 
 
 def hot_first(share: np.ndarray, n_hot: int) -> np.ndarray | None:
@@ -121,7 +138,7 @@ def arrange(
         resources = replace(resources, hot_features=matrix.n_columns)
     statistics = columns.describe(matrix, n_threads, weights)
     plan = plan_for(
-        matrix.n_rows, matrix.row_length, matrix.row_cost * width, matrix.n_columns, resources
+        matrix.n_rows, matrix.row_length, matrix.row_cost * width, matrix.n_columns, resources, width > 1
     )
     order = hot_first(statistics.share, plan.n_hot)
     if order is not None:

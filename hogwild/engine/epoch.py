@@ -10,7 +10,7 @@ from hogwild.engine.order import Order
 from hogwild.engine.weights import Replicas, Weights
 
 # Terms of lookahead: enough to cover a trip to memory, few enough to stay in the first cache.
-NEAR, FAR = 4, 12
+NEXT, NEAR, FAR = 1, 5, 12
 
 
 class Footprint(Protocol):
@@ -29,8 +29,11 @@ class Rule(Protocol):
 
     def prefetch_far(self, term: int) -> None: ...
 
-    def prefetch_near(self, term: int, weights: Weights) -> None:
+    def prefetch_near(self, term: int) -> None:
         """Fetch what can be located only once `prefetch_far` has landed."""
+
+    def prefetch_next(self, term: int, weights: Weights) -> None:
+        """And the weights, which can be located only once that has."""
 
     def step(self, term: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         """Read the weights, leave the step in `scratch`, and say if there is anything to write."""
@@ -70,7 +73,8 @@ class Epoch(NamedTuple):
             self.replicas.join(thread)
         for position in range(start, stop):
             rule.prefetch_far(order.term_at(position + FAR))
-            rule.prefetch_near(order.term_at(position + NEAR), weights)
+            rule.prefetch_near(order.term_at(position + NEAR))
+            rule.prefetch_next(order.term_at(position + NEXT), weights)
             term = order.term_at(position)
             _lock(self.locks, rule, term)
             if rule.step(term, self.first_tick + position, weights, scratch):

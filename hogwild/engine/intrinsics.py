@@ -9,23 +9,34 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from hogwild.engine.jit import inlined
-from hogwild.engine.lanes import address, call
+from hogwild.engine.lanes import address, call, width
 
 _I32 = ir.IntType(32)
 _SPINS_BEFORE_YIELD = 200  # a system call against a wait on a holder that has lost its core
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, i: Any) -> Any:
-    """Start to fetch the line of `array[i]`. Any index is harmless, and so is None for the array."""
-
+def _prefetch(typing: Any, array: Any, i: Any, k: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         if array != types.none:
             pointer = address(context, builder, array, *values)
             line = builder.bitcast(pointer, ir.IntType(8).as_pointer())
             call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
 
-    return types.void(array, types.intp), lower
+    return types.void(array, types.intp, types.intp), lower
+
+
+@inlined
+def prefetch(array: np.ndarray | None, i: int) -> None:
+    """Start to fetch the line of `array[i]`. Any index is harmless, and so is None for the array."""
+    _prefetch(array, i, 0)
+
+
+@inlined
+def prefetch_all(array: np.ndarray, i: int) -> None:
+    """The same for every line of a row of vectors."""
+    for k in range(width(array) if array.ndim == 3 else 1):
+        _prefetch(array, i, k)
 
 
 def _atomic(array: Any, result: Any, emit: Any) -> Any:

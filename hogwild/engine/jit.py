@@ -36,6 +36,11 @@ def inlined(function: Function) -> Function:
     return register_jitable(**_INLINED)(function)
 
 
+def inlined_in_order(function: Function) -> Function:
+    """The same, but LLVM may not reorder its sums, and so cannot vectorise them with gathers."""
+    return register_jitable(**{**_INLINED, "fastmath": {"contract"}})(function)
+
+
 def compiled(cls: Class) -> Class:
     """Let kernels call the methods of a NamedTuple."""
     for name, member in vars(cls).items():

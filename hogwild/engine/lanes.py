@@ -21,6 +21,7 @@ from numpy.typing import DTypeLike
 
 LANES = 16  # a cache line of float32; fewer would pad small class counts less, but loop more
 CACHE_LINE = 64
+_HUGE_PAGE, _TLB_REACH = 2 << 20, 128 << 10
 
 Value = Any  # inside a kernel: a float or a vector of floats
 _I32 = ir.IntType(32)
@@ -28,12 +29,17 @@ _FAST = ("contract", "reassoc", "nsz")
 
 
 def zeros(n_rows: int, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Rows of the given shape. Vectors start on a cache line."""
-    if len(shape) < 2:
-        return np.zeros((n_rows, *shape), dtype)
+    """Rows of the given shape, which start on a cache line.
+
+    Weights are read at random, so a table beyond the reach of the first TLB is laid on huge pages.
+    NumPy asks for those only in allocations of two such pages or more.
+    """
     size = n_rows * math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
+    if len(shape) < 2 and size < _TLB_REACH:
+        return np.zeros((n_rows, *shape), dtype)
+    alignment = _HUGE_PAGE if size >= _TLB_REACH else CACHE_LINE
+    raw = np.zeros(size + 2 * alignment, np.uint8)
+    start = -raw.ctypes.data % alignment
     return raw[start : start + size].view(dtype).reshape(n_rows, *shape)
 
 

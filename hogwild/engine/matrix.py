@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine.intrinsics import prefetch
-from hogwild.engine.jit import compiled, inlined
+from hogwild.engine.intrinsics import prefetch, prefetch_all
+from hogwild.engine.jit import compiled, inlined, inlined_in_order
 from hogwild.engine.lanes import Value, load, rounded
 from hogwild.engine.weights import Weights
 
 _ENTRIES_PER_LINE = 16
 _PREFETCHED_ENTRIES = 128  # past this, the processor's own prefetcher has picked the row up
+_CACHE_BYTES = 2 << 20  # about what stays near a core; below it, prefetching weights only costs
 _COST_PER_ROW = 20  # a row's fixed work, in non-zeros
 
 
@@ -70,17 +71,35 @@ class Matrix(NamedTuple):
         return _column(self.indices, start + i, start)
 
     def prefetch_row(self, row: int) -> None:
-        start, stop = self.span(row)
-        for position in range(start, min(stop, start + _PREFETCHED_ENTRIES), _ENTRIES_PER_LINE):
-            prefetch(self.indices, position)
-            prefetch(self.values, position)
+        """Always as many lines: a loop that followed the row's length would be mispredicted."""
+        start = load(self.indptr, row, 0)
+        usual = 1.25 * len(self.values) / len(self.indptr)
+        for offset in range(0, min(int(usual) + 1, _PREFETCHED_ENTRIES), _ENTRIES_PER_LINE):
+            prefetch(self.indices, start + offset)
+            prefetch(self.values, start + offset)
 
-    def dot(self, row: int, weights: Weights, k: int, total: Value) -> Value:
-        """`total` plus the row's product with the weights, in the precision of `total`."""
+    def prefetch_weights(self, row: int, weights: Weights, companion: np.ndarray | None) -> None:
+        """Fetch the row's weights, and its entries of another array, if they outgrow the cache."""
+        table = weights.table
+        if self.n_columns * table.strides[0] > _CACHE_BYTES:
+            start, stop = self.span(row)
+            for position in range(start, stop):
+                column, _ = self.entry(position, start)
+                prefetch_all(table, weights.slot(column))
+                prefetch(companion, column)
+
+    def product(self, position: int, start: int, weights: Weights, k: int, like: Value) -> Value:
+        column, value = self.entry(position, start)
+        return rounded(value, like) * rounded(weights.get(column, k), like)
+
+    def dot(self, row: int, weights: Weights, k: int, zero: Value) -> Value:
+        """The row's product with the weights, in the precision of `zero`."""
         start, stop = self.span(row)
+        if self.indices is not None:
+            return _sparse_dot(self, start, stop, weights, k, zero)
+        total = zero
         for position in range(start, stop):
-            column, value = self.entry(position, start)
-            total += rounded(value, total) * rounded(weights.get(column, k), total)
+            total += self.product(position, start, weights, k, zero)
         return total
 
     def add_row(
@@ -91,3 +110,20 @@ class Matrix(NamedTuple):
         for position in range(start, stop):
             column, value = self.entry(position, start)
             weights.increase(column, k, times(step * rounded(value, step), scales, column, k))
+
+
+@inlined_in_order
+def _sparse_dot(matrix: Matrix, start: int, stop: int, weights: Weights, k: int, zero: Value) -> Value:
+    """Four sums of plain loads beat gathers, whose remainder loops are mispredicted."""
+    first = second = third = fourth = zero
+    position = start
+    while position + 4 <= stop:
+        first += matrix.product(position, start, weights, k, zero)
+        second += matrix.product(position + 1, start, weights, k, zero)
+        third += matrix.product(position + 2, start, weights, k, zero)
+        fourth += matrix.product(position + 3, start, weights, k, zero)
+        position += 4
+    while position < stop:
+        first += matrix.product(position, start, weights, k, zero)
+        position += 1
+    return (first + second) + (third + fourth)

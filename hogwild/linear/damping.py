@@ -23,6 +23,8 @@ _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon th
 _PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HYSTERESIS = 2.0  # a change costs a fresh measure of every row, so small ones wait
 _MAX_BOOST = 1e4
+_AIDED_FROM = 3.0  # a row's own curvature, with l2 alone; well below it the term is barely needed
+_INTERCEPT = 300.0  # over rows: noise in b against the imbalance that it leaves in the duals
 
 
 class Setting(NamedTuple):
@@ -33,13 +35,15 @@ class Setting(NamedTuple):
 
 
 class Damping:
-    def __init__(self, problem: Problem, row_length: float) -> None:
-        self._problem, self._row_length = problem, row_length
+    def __init__(self, problem: Problem, columns: Columns) -> None:
+        self._problem, self._row_length = problem, float(columns.share.sum())
+        self._row_square = float(columns.mean_square.sum())
         self._boost = 1.0
         self._stiffness: Stiffness | None = None
         # Mean |a| counts the rows that still bend the objective. Start from the constant model's.
         self._real = problem.prior > 0
-        self._mass = np.where(self._real, np.maximum(2 * problem.prior * (1 - problem.prior), 1e-9), 1.0)
+        self._mass = np.where(self._real, np.maximum(1.5 * problem.prior * (1 - problem.prior), 1e-9), 1.0)
+        self._first_mass = float(self._mass.min(initial=1.0) if not self._real.any() else self._mass[self._real].mean())
 
     def observe(self, totals: DualSums) -> None:
         mass = np.maximum(totals.positive + totals.negative, self._mass / 4)
@@ -59,9 +63,13 @@ class Damping:
             real = curvature[self._real] if self._real.any() else curvature
             mean, largest = float(real.mean()), float(real.max())
 
+        intercept = min(_PER_COLUMN_PER_ROW * (problem.matrix.n_columns + 1), _INTERCEPT) / problem.n_rows
         per_column = self._boost * _PER_COLUMN_PER_ROW / problem.n_rows
         alone = min(self._boost * _HIGHEST, per_column * (problem.matrix.n_columns + 1))
-        for_threads = plan.damping * _PER_OVERLAP * plan.overlap / problem.n_rows
+        if problem.l2 and not problem.l1:
+            unaided = (nominal if problem.is_regression else min(nominal, self._first_mass)) * self._row_square / (problem.n_rows * problem.l2)
+            alone = min(alone, self._boost * _HIGHEST * (unaided / _AIDED_FROM) ** 2)
+        for_threads = plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
         softest = mean * max(alone / _RANGE, min(alone, per_column * self._row_length))
         wanted = Stiffness(
             lowest=max(softest, largest * for_threads),
@@ -74,7 +82,7 @@ class Damping:
         kink = math.isinf(problem.examples.loss.smoothness)
         return Setting(
             self._stiffness,
-            curvature * max(alone / max(self._boost, 1.0), for_threads),
+            curvature * max(min(self._boost, 1.0) * intercept, for_threads),
             0.5 * largest * for_threads / (self._stiffness.lowest * nominal) if kink else 0.0,
             largest * for_threads > softest,
         )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine.intrinsics import prefetch
+from hogwild.engine.intrinsics import prefetch, prefetch_all
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import Value, add, lane_sum, load, maximum, rounded, store, width, zero
 from hogwild.engine.matrix import Matrix
@@ -39,12 +39,15 @@ class DualStep(NamedTuple):
 
     def prefetch_far(self, row: int) -> None:
         self.examples.prefetch_label(row)
-        prefetch(self.duals, row)
+        prefetch_all(self.duals, row)
         prefetch(self.lean, row)
         prefetch(self.square, row)
 
-    def prefetch_near(self, row: int, weights: Weights) -> None:
+    def prefetch_near(self, row: int) -> None:
         self.examples.matrix.prefetch_row(row)
+
+    def prefetch_next(self, row: int, weights: Weights) -> None:
+        self.examples.matrix.prefetch_weights(row, weights, self.scale)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         examples = self.examples

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine import inputs, lanes, order, sums, threads
-from hogwild.engine.epoch import FAR, NEAR
+from hogwild.engine.epoch import FAR, NEAR, NEXT
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import (
     Value,
@@ -176,6 +176,9 @@ class _Sweep(NamedTuple):
         for position in range(start, stop):
             examples.prefetch_label(self.rows.term_at(position + FAR))
             examples.matrix.prefetch_row(self.rows.term_at(position + NEAR))
+            if len(products):
+                coming = self.rows.term_at(position + NEXT)
+                examples.matrix.prefetch_weights(coming, plain(products, N_GLOBALS), self.model[N_GLOBALS:])
             row = self.rows.term_at(position)
             share = examples.share(row)
             weight += share

@@ -38,8 +38,8 @@ class _Margins(NamedTuple):
         for row in range(start, stop):
             if n_outputs < 4:
                 for k in range(n_outputs):
-                    margin = matrix.dot(row, plain(self.coefficients, 0), k, self.intercepts[k])
-                    store(self.result, row, k, margin)
+                    margin = matrix.dot(row, plain(self.coefficients, 0), k, 0.0)
+                    store(self.result, row, k, margin + self.intercepts[k])
                 continue
             for k in range(n_outputs):
                 store(self.result, row, k, load(self.intercepts, k, 0))

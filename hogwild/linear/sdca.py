@@ -28,7 +28,8 @@ _FLOAT32_EPOCHS = 200
 _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
 _LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
 _REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show its effect
-_EXACT_MOMENTS_AT = 12  # the epoch by which a pass over all rows is cheap, next to a slow fit
+_EXACT_MOMENTS_AT = 24  # the epoch by which a pass over all rows is cheap, next to a slow fit
+_TIGHTEN_FROM = 20  # the epoch after which faster convergence is worth dearer merges
 _LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
 
 NewAscent = Callable[[Plan, np.dtype], Ascent]
@@ -47,7 +48,7 @@ class Sdca:
     ) -> None:
         self.problem, self._columns, self._rng = problem, columns, rng
         self._new_ascent = new_ascent or (lambda plan, dtype: Ascent(problem, plan, dtype, rng))
-        self._damping = Damping(problem, float(columns.share.sum()))
+        self._damping = Damping(problem, columns)
         self._epochs = self._misses = 0
         self._estimate, self._optimism = math.inf, 1.0
         self.restart(plan, _precision(problem, columns, tol), start)
@@ -163,11 +164,11 @@ class Sdca:
         self._streak = 1 if objective > self._last_objective or travel < 1 else self._streak + 1
         self._last_objective = objective
 
-        if self._epochs % _REVIEW_EVERY == 0:
+        if self._epochs % _REVIEW_EVERY == 0 and self._epochs > _REVIEW_EVERY:
             lopsided = residue / max(slack, 1e-300) if problem.has_certificate else travel
             if lopsided > _LOPSIDED:
                 self._damping.boost(1 / 2)
-                if held_by_threads and self._epochs > _REVIEW_EVERY:
+                if held_by_threads and self._epochs >= _TIGHTEN_FROM:
                     self.ascent.replan(self.plan.tightened())
             elif max(lopsided, travel) < 1 / _LOPSIDED:
                 self._damping.boost(2)

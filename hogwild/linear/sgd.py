@@ -62,8 +62,11 @@ class GradientStep(NamedTuple):
     def prefetch_far(self, row: int) -> None:
         self.examples.prefetch_label(row)
 
-    def prefetch_near(self, row: int, weights: Weights) -> None:
+    def prefetch_near(self, row: int) -> None:
         self.examples.matrix.prefetch_row(row)
+
+    def prefetch_next(self, row: int, weights: Weights) -> None:
+        self.examples.matrix.prefetch_weights(row, weights, self.rarity)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         self.examples.slopes(row, weights, scratch)

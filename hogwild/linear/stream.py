@@ -52,9 +52,11 @@ class AdaptiveStep(NamedTuple):
     def prefetch_far(self, row: int) -> None:
         self.examples.prefetch_label(row)
 
-    def prefetch_near(self, row: int, weights: Weights) -> None:
-        matrix = self.examples.matrix
-        matrix.prefetch_row(row)
+    def prefetch_near(self, row: int) -> None:
+        self.examples.matrix.prefetch_row(row)
+
+    def prefetch_next(self, row: int, weights: Weights) -> None:
+        self.examples.matrix.prefetch_weights(row, weights, self.moments)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         self.examples.slopes(row, weights, scratch)
@@ -120,7 +122,7 @@ class Stream:
             plan = planner.plan_for(matrix.n_rows, matrix.row_length, problem.row_cost, matrix.n_columns, shared)
             self._run(problem, plan, self.table, self.moments, rate)
             return plan
-        layout = planner.arrange(matrix, examples.weights[:0], resources, problem.width)
+        layout = planner.arrange(matrix, examples.weights[:0], resources, 2 * problem.width)
         problem = replace(problem, examples=examples._replace(matrix=layout.matrix))
         if layout.origin is None:
             self._run(problem, layout.plan, self.table, self.moments, rate)

@@ -23,7 +23,7 @@ class Subproblem:
         def array() -> np.ndarray:
             return lanes.zeros(n_columns, shape, dtype)
 
-        scale = array() if problem.l1 else np.zeros(n_columns, dtype)
+        scale = array() if problem.l1 else lanes.zeros(n_columns, (), dtype)
         self.term = Term(
             problem.l1, problem.l2, mean, variance, scale,
             anchor=array(), tilt=array() if problem.l1 else None, product=array(),
