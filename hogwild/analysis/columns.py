@@ -16,6 +16,7 @@ from hogwild.engine.order import Order
 COUNT, SUM, SQUARES = range(3)
 # The sample must show every column that is frequent enough to need damping, and cost little.
 _SAMPLED_SHARE, _MIN_SAMPLED_ENTRIES = 1 / 32, 500_000
+_SORT_BELOW = 100  # columns per non-zero past which sorting beats a pass over the columns
 _NO_WEIGHTS = read_only(np.empty(0))
 
 
@@ -114,10 +115,19 @@ class _Count(NamedTuple):
             counts[load(self.indices, i, 0)] += 1
 
 
-def used_columns(matrix: Matrix) -> np.ndarray:
-    used = np.zeros(matrix.n_columns, bool)
-    used[to_scipy(matrix).indices] = True
-    return np.flatnonzero(used)
+def compacted(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray | None]:
+    """Drop the empty columns where columns outnumber non-zeros, and say which are left."""
+    if matrix.indices is None or matrix.n_columns <= max(len(matrix.values), 1):
+        return matrix, None
+    indices = to_scipy(matrix).indices
+    if matrix.n_columns > _SORT_BELOW * len(indices):
+        ordered = np.sort(indices) if len(indices) else np.zeros(1, np.intp)
+        used = ordered[np.diff(ordered, prepend=-1) > 0]
+        return matrix._replace(indices=read_only(np.searchsorted(used, indices).astype(np.uint32)), n_columns=len(used)), used
+    seen = np.zeros(matrix.n_columns, bool)
+    seen[indices] = True
+    used = np.flatnonzero(seen)
+    return renumbered(matrix, used, n_threads), used
 
 
 def renumbered(matrix: Matrix, columns: np.ndarray, n_threads: int, in_place: bool = False) -> Matrix:
@@ -130,12 +140,12 @@ def renumbered(matrix: Matrix, columns: np.ndarray, n_threads: int, in_place: bo
     numbers[columns] = np.arange(len(columns), dtype=np.uint32)
     indices = matrix.indices.view() if in_place else np.empty(len(matrix.indices), np.uint32)
     indices.flags.writeable = True
-    threads.run(Renumber(matrix.indices, numbers, indices), len(indices), n_threads, len(indices))
+    threads.run(_Renumber(matrix.indices, numbers, indices), len(indices), n_threads, len(indices))
     return Matrix(matrix.indptr, read_only(indices), matrix.values, len(columns))
 
 
 @compiled
-class Renumber(NamedTuple):
+class _Renumber(NamedTuple):
     old: np.ndarray
     numbers: np.ndarray
     new: np.ndarray

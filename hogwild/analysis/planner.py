@@ -126,21 +126,21 @@ def with_collisions(plan: Plan, share: np.ndarray) -> Plan:
 
 
 def arrange(
-    matrix: Matrix, weights: np.ndarray, resources: Resources, width: int = 1
+    matrix: Matrix, weights: np.ndarray, resources: Resources, width: int = 1, ordered: bool = False
 ) -> Layout:
-    """Plan a fit whose weights have `width` vectors a column. At most the indices are copied."""
-    n_threads, origin = resources.real_threads, None
-    if matrix.indices is not None and matrix.n_columns > max(len(matrix.values), 1):
-        origin = columns.used_columns(matrix)  # so that an epoch's cost follows the data
-        origin = origin if len(origin) else np.zeros(1, np.intp)
-        matrix = columns.renumbered(matrix, origin, n_threads)
+    """Plan a fit whose weights have `width` vectors a column. At most the indices are copied.
+
+    With `ordered`, the hottest columns come first already, and nothing is copied.
+    """
+    n_threads = resources.real_threads
+    matrix, origin = columns.compacted(matrix, n_threads)  # so that an epoch's cost follows the data
     if matrix.indices is None and resources.hot_features != 0:
         resources = replace(resources, hot_features=matrix.n_columns)
     statistics = columns.describe(matrix, n_threads, weights)
     plan = plan_for(
         matrix.n_rows, matrix.row_length, matrix.row_cost * width, matrix.n_columns, resources, width > 1
     )
-    order = hot_first(statistics.share, plan.n_hot)
+    order = None if ordered else hot_first(statistics.share, plan.n_hot)
     if order is not None:
         matrix = columns.renumbered(matrix, order, n_threads, in_place=origin is not None)
         statistics = statistics.take(order)

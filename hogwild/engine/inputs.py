@@ -11,7 +11,7 @@ from hogwild.engine.lanes import load, store
 from hogwild.engine.matrix import Matrix
 
 MAX_FEATURES = 2**31 - 1
-_OUTSIDE, _NOT_FINITE, _UNSORTED, _REPEATED = range(4)
+_OUTSIDE, _NOT_FINITE, _UNSORTED, _REPEATED, _ZERO = range(5)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -55,15 +55,16 @@ def to_scipy(matrix: Matrix) -> sparse.csr_matrix:
     return result
 
 
-def as_matrix(X: Any, n_threads: int, *, distinct: bool = True, sort: bool = False) -> Matrix:
+def as_matrix(X: Any, n_threads: int, *, distinct: bool = True, sort: bool = False, nonzero: bool = False) -> Matrix:
     """Validate a SciPy matrix, a 2-D array or a `Matrix`. The caller's arrays never change.
 
-    With `distinct`, a cell that is stored twice is summed; with `sort`, columns also ascend.
+    With `distinct`, a cell that is stored twice is summed; with `sort`, columns also ascend;
+    with `nonzero`, no zero is stored.
     """
     matrix = _unchecked(X)
     if matrix.n_columns > MAX_FEATURES:
         raise ValueError(f"X has {matrix.n_columns:,} features; the limit is {MAX_FEATURES:,}")
-    faults = np.zeros(4, bool)
+    faults = np.zeros(5, bool)
     threads.run(_Inspect(matrix, faults), matrix.n_rows, n_threads, matrix.cost / 4)
     if faults[_OUTSIDE]:
         raise ValueError(f"X holds a column index outside its {matrix.n_columns} columns")
@@ -73,10 +74,12 @@ def as_matrix(X: Any, n_threads: int, *, distinct: bool = True, sort: bool = Fal
         n_threads = max(1, min(n_threads, len(matrix.values) // matrix.n_columns))
         last_row = np.zeros((n_threads, matrix.n_columns), np.uint32)
         threads.run(_FindRepeats(matrix, last_row, faults), matrix.n_rows, n_threads, matrix.cost)
-    if faults[_REPEATED] or (faults[_UNSORTED] and sort):
-        summed = to_scipy(matrix).copy()
-        summed.sum_duplicates()
-        return as_matrix(summed, n_threads)
+    if faults[_REPEATED] or (faults[_UNSORTED] and sort) or (nonzero and (faults[_ZERO] or matrix.indices is None)):
+        tidy = to_scipy(matrix).copy()
+        tidy.sum_duplicates()
+        if nonzero:
+            tidy.eliminate_zeros()
+        return as_matrix(tidy, n_threads)
     return matrix
 
 
@@ -122,9 +125,12 @@ class _Inspect(NamedTuple):
 
     def work(self, thread: int, start: int, stop: int) -> None:
         indptr, values = self.matrix.indptr, self.matrix.values
-        not_finite = False
+        not_finite = zero = False
         for position in range(indptr[start], indptr[stop]):
             not_finite |= not abs(load(values, position, 0)) < np.inf
+            zero |= load(values, position, 0) == 0
+        if zero:
+            self.faults[_ZERO] = True
         if not_finite:
             self.faults[_NOT_FINITE] = True
         _inspect_indices(self.matrix.indices, indptr[start : stop + 1], self.matrix.n_columns, self.faults)

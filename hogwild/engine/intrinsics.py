@@ -1,4 +1,4 @@
-"""Prefetches, counters and spin locks, which Numba lacks."""
+"""Prefetches, counters, spin locks and a fused multiply-add, which Numba lacks."""
 
 import os
 from typing import Any
@@ -70,6 +70,16 @@ def _publish(typing: Any, array: Any, i: Any, value: Any) -> Any:
         builder.store_atomic(x, at, "release", 1)
 
     return _atomic(array, types.void, emit)
+
+
+@intrinsic
+def fused_multiply_add(typing: Any, x: Any, y: Any, z: Any) -> Any:
+    """x · y + z, rounded once."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call(builder, "llvm.fma.f64", values[0].type, *values)
+
+    return types.float64(*[types.float64] * 3), lower
 
 
 @intrinsic

@@ -41,6 +41,11 @@ def inlined_in_order(function: Function) -> Function:
     return register_jitable(**{**_INLINED, "fastmath": {"contract"}})(function)
 
 
+def inlined_exactly(function: Function) -> Function:
+    """The same, with every operation rounded as written."""
+    return register_jitable(**{**_INLINED, "fastmath": False})(function)
+
+
 def compiled(cls: Class) -> Class:
     """Let kernels call the methods of a NamedTuple."""
     for name, member in vars(cls).items():

@@ -98,6 +98,8 @@ class LinearModel(EngineEstimator):
         original, origin = X, None
         if isinstance(X, Store):
             X, origin = X.matrix, X.features
+            if training and origin.max() >= original.n_features:
+                raise ValueError("a store cannot be trained on with fewer features than it holds")
         elif not sparse.issparse(X) and not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"):
             X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
         sort = training and self.mode == "locked"
@@ -150,7 +152,7 @@ class LinearModel(EngineEstimator):
             resources = self._resources()
             if self.solver == "gd":
                 resources = replace(resources, hot_features=0)
-            layout = planner.arrange(matrix, encoded.weights, resources, width)
+            layout = planner.arrange(matrix, encoded.weights, resources, width, ordered=features is not None)
             if layout.origin is not None:
                 features = layout.origin if features is None else features[layout.origin]
             problem = self._problem(layout.matrix, encoded)
@@ -228,6 +230,7 @@ class LinearModel(EngineEstimator):
             encoded = encoded._replace(values=encoded.values[kept], weights=encoded.weights[kept])
         if not hasattr(self, "stream_"):
             self._begin_stream(encoded.n_outputs)
+        self.stream_.require_shape(self.n_features_in_, encoded.n_outputs)
         if matrix.n_rows:
             self.plan_ = self.stream_.learn(self._problem(matrix, encoded), self._resources(), self.eta0)
         self._view_stream(encoded.n_outputs)
@@ -260,5 +263,6 @@ class LinearModel(EngineEstimator):
         if len(coefficients) != self.n_features_in_ or coefficients.shape[1:] != self.intercept_.shape:
             raise ValueError("coef_ and intercept_ no longer have the shapes that they were fitted with")
         if features is not None:
-            coefficients = coefficients[features]
+            known = features < len(coefficients)
+            coefficients = coefficients[features * known] * known[:, None]
         return prediction.margins(matrix, coefficients, self.intercept_, self._resources().real_threads)

@@ -85,6 +85,11 @@ class AdaptiveStep(NamedTuple):
                 weights.increase(column, chunks + k, gradient * gradient)
 
 
+def _row_shape(n_outputs: int) -> tuple[int, ...]:
+    chunks, *rest = lanes.shape_for(n_outputs) or (1,)
+    return 2 * chunks, *rest
+
+
 @dataclass
 class Stream:
     """Everything that `partial_fit` keeps between calls."""
@@ -101,9 +106,15 @@ class Stream:
 
     @classmethod
     def begin(cls, n_columns: int, n_outputs: int, seed: int, head_start: float) -> "Stream":
-        chunks, *rest = lanes.shape_for(n_outputs) or (1,)
-        table = new_table(n_columns, (2 * chunks, *rest), np.float64)
+        table = new_table(n_columns, _row_shape(n_outputs), np.float64)
         return cls(table, np.zeros((n_columns, 3)), seed, head_start)
+
+    def require_shape(self, n_columns: int, n_outputs: int) -> None:
+        """State that came from a file or a pickle reaches unchecked kernels, and may be read-only."""
+        expected = (N_GLOBALS + n_columns, *_row_shape(n_outputs)), (n_columns, 3)
+        if (self.table.shape, self.moments.shape) != expected:
+            raise ValueError("the state of partial_fit does not match the model's features and classes")
+        self.table, self.moments = (np.require(array, float, "CW") for array in (self.table, self.moments))
 
     def learn(self, problem: Problem, resources: Resources, rate: float | None) -> Plan:
         """One pass over a batch."""
