@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import hogwild
@@ -38,3 +39,26 @@ def wordnet():
 
 def clinc150():
     return _tfidf("clinc150.train", ngram_range=(1, 2))
+
+
+def news20():
+    """Raw word counts, as the file has them."""
+    return svmlight("news20.bz2")
+
+
+def ratings(name):
+    table = np.loadtxt(
+        locate({"filmtrust": "ratings/filmtrust.txt", "jester": "ratings/jester.tsv.xz"}[name])
+    )
+    return table[:, :2].astype(int), table[:, 2]
+
+
+def citations(name, noise=1.0):
+    """A citation graph, with generated costs: each paper's class seen through Gaussian noise."""
+    edges = np.loadtxt(locate(f"graphs/{name}.edges.tsv"), int)
+    classes = np.loadtxt(locate(f"graphs/{name}.labels.tsv"), int, usecols=1)
+    links = sparse.csr_matrix((np.ones(len(edges)), edges.T), shape=(len(classes),) * 2)
+    adjacency = ((links + links.T) > 0) * 0.5
+    seen = np.eye(classes.max() + 1)[classes]
+    seen += noise * np.random.default_rng(0).normal(size=seen.shape)
+    return adjacency, seen.max(axis=1, keepdims=True) - seen, classes

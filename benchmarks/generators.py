@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -51,3 +52,33 @@ def click_like(n_rows=2_000_000, n_features=1_000_000, n_fields=39, seed=0):
     )
     X.sum_duplicates()
     return X, _labels(rng, X, sharpness=1.5, offset=-1.5)
+
+
+def ratings(n_ratings=10_000_000, n_users=200_000, n_items=20_000, rank=16, seed=0):
+    """Stars from 1 to 5 with skewed activity and popularity, from fading factors plus noise."""
+    rng = np.random.default_rng(seed)
+    users = rng.permutation(n_users)[zipf(rng, n_users, n_ratings, exponent=0.5)]
+    items = rng.permutation(n_items)[zipf(rng, n_items, n_ratings, exponent=0.8)]
+    stars = 3.4 + rng.normal(0, 0.35, n_users)[users] + rng.normal(0, 0.45, n_items)[items]
+    for strength in 0.35 / np.arange(1, rank + 1) ** 0.6:
+        stars += strength * rng.normal(size=n_users)[users] * rng.normal(size=n_items)[items]
+    stars += rng.normal(0, 0.65, n_ratings)
+    return np.column_stack([users, items]), np.clip(stars.round(), 1, 5)
+
+
+def grid(shape):
+    """The adjacency of a grid of any dimension, with unit weights."""
+    nodes = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    first = np.concatenate([np.delete(nodes, -1, axis).ravel() for axis in range(len(shape))])
+    second = np.concatenate([np.delete(nodes, 0, axis).ravel() for axis in range(len(shape))])
+    upper = sparse.csr_matrix((np.ones(len(first)), (first, second)), shape=(nodes.size,) * 2)
+    return upper + upper.T
+
+
+def noisy_image(shape, n_labels=2, noise=1.0, seed=0):
+    """Adjacency and costs for recovering smooth regions from Gaussian noise, and the regions."""
+    rng = np.random.default_rng(seed)
+    fields = [gaussian_filter(rng.normal(size=shape), max(shape) / 20) for _ in range(n_labels)]
+    truth = np.argmax(fields, axis=0).ravel()
+    seen = np.eye(n_labels)[truth] + noise * rng.normal(size=(len(truth), n_labels))
+    return 0.5 * grid(shape), seen.max(axis=1, keepdims=True) - seen, truth

@@ -65,7 +65,9 @@ class EngineEstimator(BaseEstimator):
 Estimator = TypeVar("Estimator", bound=EngineEstimator)
 
 
-def simulate(estimator: Estimator, X: Any, y: Any = None, *, n_workers: int, **options: Any) -> Estimator:
+def simulate(
+    estimator: Estimator, X: Any, y: Any = None, *, n_workers: int, **options: Any
+) -> Estimator:
     """A copy of the estimator, fitted as `n_workers` threads would fit it.
 
     One thread plays them all, so the result repeats exactly. Each worker reads before the others'

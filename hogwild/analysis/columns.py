@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine import order, sums, threads
-from hogwild.engine.epoch import NEAR
 from hogwild.engine.inputs import read_only, to_scipy
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import add, load, store
-from hogwild.engine.matrix import Matrix
+from hogwild.engine.matrix import NEAR, Matrix
 from hogwild.engine.order import Order
 
 COUNT, SUM, SQUARES = range(3)
@@ -30,15 +29,21 @@ class Columns:
     mean_square: np.ndarray
 
     def take(self, columns: np.ndarray | slice) -> "Columns":
-        return Columns(self.n_rows, self.share[columns], self.mean[columns], self.mean_square[columns])
+        return Columns(
+            self.n_rows, self.share[columns], self.mean[columns], self.mean_square[columns]
+        )
 
 
 def describe(
     matrix: Matrix, n_threads: int, weights: np.ndarray = _NO_WEIGHTS, *, exact: bool = False
 ) -> Columns:
     """Statistics of all rows or, on large data unless `exact`, of a fixed sample."""
-    size = max(_SAMPLED_SHARE * matrix.n_rows, _MIN_SAMPLED_ENTRIES / max(matrix.row_length, 1), 1000)
-    rows = order.sample(matrix.n_rows, matrix.n_rows if exact else int(size), np.random.default_rng(0))
+    size = max(
+        _SAMPLED_SHARE * matrix.n_rows, _MIN_SAMPLED_ENTRIES / max(matrix.row_length, 1), 1000
+    )
+    rows = order.sample(
+        matrix.n_rows, matrix.n_rows if exact else int(size), np.random.default_rng(0)
+    )
     totals, weight = moments(matrix, rows, n_threads, weights)
     if weight == 0:  # the sample missed every row that counts
         return describe(matrix, n_threads, weights, exact=True)
@@ -60,7 +65,9 @@ def moments(
     cost = matrix.row_cost * rows.length
     n_copies = sums.affordable_copies(cost, matrix.n_columns, n_threads)
     in_place = into is not None and n_copies == 1
-    copies = into[None] if into is not None and in_place else np.zeros((n_copies, matrix.n_columns, 3))
+    copies = (
+        into[None] if into is not None and in_place else np.zeros((n_copies, matrix.n_columns, 3))
+    )
     weight = np.zeros(n_copies)
     threads.run(_Moments(matrix, rows, weights, copies, weight), rows.length, n_copies, cost)
     totals = sums.add_up(copies)
@@ -99,7 +106,9 @@ def count(matrix: Matrix, n_threads: int) -> np.ndarray:
         return np.full(matrix.n_columns, matrix.n_rows)
     size = len(matrix.indices)
     n_copies = sums.affordable_copies(size, matrix.n_columns, n_threads)
-    counts = np.zeros((n_copies, matrix.n_columns), np.uint32 if matrix.n_rows < 2**32 else np.int64)
+    counts = np.zeros(
+        (n_copies, matrix.n_columns), np.uint32 if matrix.n_rows < 2**32 else np.int64
+    )
     threads.run(_Count(matrix.indices, counts), size, n_copies, size)
     return counts[0] if n_copies == 1 else counts.sum(axis=0, dtype=counts.dtype)
 
@@ -123,14 +132,18 @@ def compacted(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray | None
     if matrix.n_columns > _SORT_BELOW * len(indices):
         ordered = np.sort(indices) if len(indices) else np.zeros(1, np.intp)
         used = ordered[np.diff(ordered, prepend=-1) > 0]
-        return matrix._replace(indices=read_only(np.searchsorted(used, indices).astype(np.uint32)), n_columns=len(used)), used
+        return matrix._replace(
+            indices=read_only(np.searchsorted(used, indices).astype(np.uint32)), n_columns=len(used)
+        ), used
     seen = np.zeros(matrix.n_columns, bool)
     seen[indices] = True
     used = np.flatnonzero(seen)
     return renumbered(matrix, used, n_threads), used
 
 
-def renumbered(matrix: Matrix, columns: np.ndarray, n_threads: int, in_place: bool = False) -> Matrix:
+def renumbered(
+    matrix: Matrix, columns: np.ndarray, n_threads: int, in_place: bool = False
+) -> Matrix:
     """The matrix whose column j is `columns[j]`, which must list every column in use.
 
     It shares the values, and also the indices if `in_place`: those must be an earlier result.

@@ -44,7 +44,7 @@ def exact(matrix: Matrix, cold: np.ndarray, n_threads: int) -> list[Degrees]:
 def sum_rows(matrix: Matrix, first: np.ndarray, second: np.ndarray, n_threads: int) -> np.ndarray:
     """For two numbers a column, their sums over each row's columns: shape (2, rows)."""
     sums = np.empty((2, matrix.n_rows), np.float32)
-    task = _SumRows(matrix, np.column_stack([first, second]).astype(np.float32), sums)
+    task = _SumRows(matrix, np.column_stack([first, second]).astype(np.int32), sums)
     threads.run(task, matrix.n_rows, n_threads, matrix.cost)
     return sums
 
@@ -72,7 +72,9 @@ def estimate(
         weights = 2 * mean / (cap[rows] + mean) if mean else np.ones(PROBES)
         weights[n_drawn:] = 0
         largest = 2 * mean * cap.max() / (cap.max() + mean) if mean else 0.0
-        results.append(_summary(found, weights, _interval((found * weights)[:n_drawn], largest, mean)))
+        results.append(
+            _summary(found, weights, _interval((found * weights)[:n_drawn], largest, mean))
+        )
     return results
 
 
@@ -80,13 +82,19 @@ def _interval(samples: np.ndarray, largest: float, ceiling: float) -> tuple[floa
     """Agresti and Coull's device, two extra samples at each extreme, covers what the draw missed."""
     padded = np.concatenate([samples, [0, 0, largest, largest]])
     reach, mean = _Z * padded.std(ddof=1) / math.sqrt(len(padded)), min(samples.mean(), ceiling)
-    return mean, max(0, min(mean, padded.mean() - reach)), min(ceiling, max(mean, padded.mean() + reach))
+    return (
+        mean,
+        max(0, min(mean, padded.mean() - reach)),
+        min(ceiling, max(mean, padded.mean() + reach)),
+    )
 
 
 def _summary(degrees: np.ndarray, weights: np.ndarray, average: tuple[float, ...]) -> Degrees:
     levels = np.quantile(degrees, QUANTILES, weights=weights, method="inverted_cdf").tolist()
     quantiles = dict(zip(QUANTILES, [*levels[:-1], int(degrees.max())], strict=True))
-    return Degrees(float(average[0]), (float(average[1]), float(average[2])), quantiles[1.0], quantiles)
+    return Degrees(
+        float(average[0]), (float(average[1]), float(average[2])), quantiles[1.0], quantiles
+    )
 
 
 @compiled
@@ -97,12 +105,13 @@ class _SumRows(NamedTuple):
 
     def work(self, thread: int, start: int, stop: int) -> None:
         for row in range(start, stop):
-            one = other = np.float32(0)
-            first, last = self.matrix.span(row)
-            for position in range(first, last):
-                column, _ = self.matrix.entry(position, first)
+            one = other = 0
+            position, last = self.matrix.span(row)
+            while position < last:
+                column, _ = self.matrix.entry(position, 0)
                 one += load(self.numbers, column, 0)
                 other += load(self.numbers, column, 1)
+                position += 1
             self.sums[0, row], self.sums[1, row] = one, other
 
 
@@ -120,7 +129,12 @@ class _Prober:
         threads.run(_Mark(matrix, probes, self._cold, self._slots, columns, masks), 1, 1, n_entries)
         met = np.zeros((self._n_threads, 4, 64), np.int64)
         counters = np.zeros((self._n_threads, 8, 8), np.uint64)
-        threads.run(_Meet(matrix, self._slots, masks, counters, met), matrix.n_rows, self._n_threads, matrix.cost)
+        threads.run(
+            _Meet(matrix, self._slots, masks, counters, met),
+            matrix.n_rows,
+            self._n_threads,
+            matrix.cost,
+        )
         self._slots[columns] = 0
         # A probe with any column meets itself.
         return np.maximum(met.sum(axis=0).reshape(2, PROBES)[:, : probes.shape[1]] - 1, 0)

@@ -1,5 +1,6 @@
 """Chooses threads, the hot set and the merge period from the data, never from timings."""
 
+import sys
 from dataclasses import dataclass, replace
 from numbers import Integral
 
@@ -17,8 +18,13 @@ _MIN_ROWS_PER_THREAD = 32  # even when threads are asked for by number
 _MERGES_PER_EPOCH = 32  # by each thread, at least: staleness against the cost of merging
 _OVERLAP = 1 / 256  # of an epoch: the staleness that needs too little damping to slow a solver
 _MERGE_OVERHEAD = 1000  # the locks and cache misses of a merge, in hot coordinates
-_CHEAP_MERGE, _DEAR_MERGE = 1 / 8, 1.0  # coordinates merged per one visited: negligible, and a fifth
-_VECTOR_MERGE = 2  # visits to vectors are SIMD already, so next to them a merge costs this much more
+_CHEAP_MERGE, _DEAR_MERGE = (
+    1 / 8,
+    1.0,
+)  # coordinates merged per one visited: negligible, and a fifth
+_VECTOR_MERGE = (
+    2  # visits to vectors are SIMD already, so next to them a merge costs this much more
+)
 _WHOLE_MERGE = 6  # how much dearer a pair may merge to save renumbering and all shared writes
 _MIN_HOT = 4096  # fewer leave a tail on which many threads collide
 _MIN_HOT_TERMS = 4
@@ -32,18 +38,21 @@ class Resources:
     n_jobs: int | None = None
     hot_features: int | str = "auto"
     n_workers: int | None = None
+    cores: int = sys.maxsize  # that are ours, on a machine that is shared
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
             raise ValueError(f"mode must be one of {MODES}, not {self.mode!r}")
-        if self.n_workers is not None and not (isinstance(self.n_workers, Integral) and self.n_workers >= 1):
+        if self.n_workers is not None and not (
+            isinstance(self.n_workers, Integral) and self.n_workers >= 1
+        ):
             raise ValueError(f"n_workers must be a positive integer, not {self.n_workers!r}")
 
     @property
     def real_threads(self) -> int:
         """For passes that share no weights."""
         alone = self.mode == "serial" or self.n_workers is not None
-        return 1 if alone else threads.available_threads(self.n_jobs)
+        return 1 if alone else min(threads.available_threads(self.n_jobs), self.cores)
 
 
 @dataclass(frozen=True)
@@ -75,12 +84,19 @@ def plan_for(
     if mode == "locked" or resources.hot_features == 0:
         return Plan(mode, n_threads, simulated=simulated)
 
-    n_hot, period = _hot_set(n_terms, max(term_length, 1.0), n_coordinates, n_threads, resources, vectors)
+    n_hot, period = _hot_set(
+        n_terms, max(term_length, 1.0), n_coordinates, n_threads, resources, vectors
+    )
     return Plan(mode, n_threads, n_hot, period, simulated=simulated)
 
 
 def _hot_set(
-    n_terms: int, length: float, n_coordinates: int, n_threads: int, resources: Resources, vectors: bool
+    n_terms: int,
+    length: float,
+    n_coordinates: int,
+    n_threads: int,
+    resources: Resources,
+    vectors: bool,
 ) -> tuple[int, int]:
     """The size of the hot set, and the merge period."""
     pair = n_threads == 2  # two threads can at worst overshoot twofold; more know no limit
@@ -89,7 +105,9 @@ def _hot_set(
     budget = length / _VECTOR_MERGE if vectors else length  # merges that cost as much as one term
     if resources.hot_features != "auto":
         n_hot = min(int(resources.hot_features), n_coordinates)
-    elif n_coordinates <= _DEAR_MERGE * budget * (_WHOLE_MERGE * longest if pair and not vectors else ideal):
+    elif n_coordinates <= _DEAR_MERGE * budget * (
+        _WHOLE_MERGE * longest if pair and not vectors else ideal
+    ):
         n_hot = n_coordinates
     else:
         smallest = min(_MIN_HOT, _MIN_HOT_TERMS * longest * length)
@@ -133,12 +151,19 @@ def arrange(
     With `ordered`, the hottest columns come first already, and nothing is copied.
     """
     n_threads = resources.real_threads
-    matrix, origin = columns.compacted(matrix, n_threads)  # so that an epoch's cost follows the data
+    matrix, origin = columns.compacted(
+        matrix, n_threads
+    )  # so that an epoch's cost follows the data
     if matrix.indices is None and resources.hot_features != 0:
         resources = replace(resources, hot_features=matrix.n_columns)
     statistics = columns.describe(matrix, n_threads, weights)
     plan = plan_for(
-        matrix.n_rows, matrix.row_length, matrix.row_cost * width, matrix.n_columns, resources, width > 1
+        matrix.n_rows,
+        matrix.row_length,
+        matrix.row_cost * width,
+        matrix.n_columns,
+        resources,
+        width > 1,
     )
     order = None if ordered else hot_first(statistics.share, plan.n_hot)
     if order is not None:

@@ -61,26 +61,45 @@ class ConflictReport(Conflicts):
         about, at_least = ("", "") if self.exact else ("≈ ", "≥ ")
         lines: dict[str, Callable[[Conflicts], str]] = {
             "average degree Δ̄_C": lambda c: f"{about}{c.average_degree:,.1f}",
-            f"{conflicts.CONFIDENCE:.0%} interval": lambda c: "{:,.1f} to {:,.1f}".format(*c.interval),
-            "quartiles of degree": lambda c: about + " / ".join(f"{c.quantiles[q]:,}" for q in (0.25, 0.5, 0.75)),
+            f"{conflicts.CONFIDENCE:.0%} interval": lambda c: "{:,.1f} to {:,.1f}".format(
+                *c.interval
+            ),
+            "quartiles of degree": lambda c: (
+                about + " / ".join(f"{c.quantiles[q]:,}" for q in (0.25, 0.5, 0.75))
+            ),
             "largest degree": lambda c: f"{at_least}{c.max_degree:,}",
             "Ω, most non-zeros in a row": lambda c: f"{c.omega:,}",
             "Δ, rows in the fullest column": lambda c: f"{c.delta:.3%}",
             "ρ, rows that meet one row": lambda c: f"{at_least}{c.rho:.3%}",
-            "overlap allowed, n/Δ̄_C": lambda c: f"{about}{c.overlap:,.1f}" if c.average_degree else "any",
+            "overlap allowed, n/Δ̄_C": lambda c: (
+                f"{about}{c.overlap:,.1f}" if c.average_degree else "any"
+            ),
         }
         graphs = [self, self.without_hot] if self.plan.n_hot else [self]
         table = tabulate(
-            [[name, *map(cell, graphs)] for name, cell in lines.items() if not (self.exact and "interval" in name)],
+            [
+                [name, *map(cell, graphs)]
+                for name, cell in lines.items()
+                if not (self.exact and "interval" in name)
+            ],
             ["", "all columns", f"without {self.plan.n_hot:,} hot"][: 1 + len(graphs)],
             colalign=["left", *["right"] * len(graphs)],
             disable_numparse=True,
         )
         method = "exact" if self.exact else f"estimated from {conflicts.PROBES} sampled rows"
         size = f"{self.n_rows:,} rows, {self.n_features:,} features, {self.n_nonzeros:,} non-zeros"
-        hottest = "Hottest columns: " + ", ".join(f"{column} ({share:.1%})" for column, share in self.hottest)
+        hottest = "Hottest columns: " + ", ".join(
+            f"{column} ({share:.1%})" for column, share in self.hottest
+        )
         heading = f"{size}. Degrees are {method}."
-        return "\n\n".join([textwrap.fill(heading, 80), table, textwrap.fill(hottest, 80), textwrap.fill(self.advice, 80)])
+        return "\n\n".join(
+            [
+                textwrap.fill(heading, 80),
+                table,
+                textwrap.fill(hottest, 80),
+                textwrap.fill(self.advice, 80),
+            ]
+        )
 
 
 def analyze_conflicts(
@@ -108,7 +127,9 @@ def analyze_conflicts(
     if features is None:
         matrix, features = columns.compacted(matrix, n_threads)
     resources = Resources(n_jobs=n_jobs, hot_features=hot_features, n_workers=n_workers)
-    plan = planner.plan_for(matrix.n_rows, matrix.row_length, matrix.row_cost, matrix.n_columns, resources)
+    plan = planner.plan_for(
+        matrix.n_rows, matrix.row_length, matrix.row_cost, matrix.n_columns, resources
+    )
 
     counts = columns.count(matrix, n_threads).astype(np.int64)
     cold = np.ones(len(counts), bool)
@@ -118,17 +139,27 @@ def analyze_conflicts(
     if exact:
         everything, tail = conflicts.exact(matrix, cold, n_threads)
     else:
-        everything, tail = conflicts.estimate(matrix, counts, cold, n_threads, order.generator(random_state))
+        everything, tail = conflicts.estimate(
+            matrix, counts, cold, n_threads, order.generator(random_state)
+        )
     hottest = sorted(_largest(counts, _N_HOTTEST).tolist(), key=lambda j: (-counts[j], j))
-    plan = planner.with_collisions(plan, np.concatenate([counts[~cold], counts[cold]]) / matrix.n_rows)
+    plan = planner.with_collisions(
+        plan, np.concatenate([counts[~cold], counts[cold]]) / matrix.n_rows
+    )
     return ConflictReport(
         **vars(_figures(everything, counts, int(np.diff(matrix.indptr).max()), matrix.n_rows)),
         n_rows=matrix.n_rows,
         n_features=n_features,
         n_nonzeros=len(matrix.values),
         exact=bool(exact),
-        hottest=[(int(j if features is None else features[j]), float(counts[j] / matrix.n_rows)) for j in hottest if counts[j]],
-        without_hot=_figures(tail, counts * cold, _longest_row(matrix, cold, n_threads), matrix.n_rows),
+        hottest=[
+            (int(j if features is None else features[j]), float(counts[j] / matrix.n_rows))
+            for j in hottest
+            if counts[j]
+        ],
+        without_hot=_figures(
+            tail, counts * cold, _longest_row(matrix, cold, n_threads), matrix.n_rows
+        ),
         plan=plan,
         advice=_advice(plan, matrix, counts[cold].sum() / max(counts.sum(), 1)),
     )
@@ -146,7 +177,9 @@ def _terms(X: Any, terms: str) -> Any:
     cells = inputs.to_scipy(inputs.as_matrix(X, 1, nonzero=terms == "edges")).tocoo()
     cells, offset = (sparse.triu(cells, 1), 0) if terms == "edges" else (cells, X.shape[0])
     ends = np.column_stack([cells.row, cells.col.astype(np.int64) + offset]).reshape(-1)
-    return inputs.csr(np.arange(0, len(ends) + 1, 2), ends, np.ones(len(ends), np.float32), offset + X.shape[1])
+    return inputs.csr(
+        np.arange(0, len(ends) + 1, 2), ends, np.ones(len(ends), np.float32), offset + X.shape[1]
+    )
 
 
 def _largest(counts: np.ndarray, n: int) -> np.ndarray:
@@ -177,7 +210,9 @@ def _advice(plan: Plan, matrix: Matrix, cold_share: float) -> str:
     if plan.n_hot == 0:
         return f"{start}, which write all weights with no lock and no replica."
     if plan.n_hot == matrix.n_columns:
-        return f"{start}. Each will keep its own copy of all weights, {merges}, so no write is lost."
+        return (
+            f"{start}. Each will keep its own copy of all weights, {merges}, so no write is lost."
+        )
     return (
         f"{start}. Each will keep its own copy of the {plan.n_hot:,} hottest weights, {merges}. The other "
         f"{cold_share:.1%} of writes go to shared weights with no lock; about {plan.collisions:.2%} of all "

@@ -9,9 +9,6 @@ from hogwild.engine.jit import compiled, inlined
 from hogwild.engine.order import Order
 from hogwild.engine.weights import Replicas, Weights
 
-# Terms of lookahead: enough to cover a trip to memory, few enough to stay in the first cache.
-NEXT, NEAR, FAR = 1, 5, 12
-
 
 class Footprint(Protocol):
     """Which coordinates each term reads and writes, apart from the global ones."""
@@ -27,13 +24,8 @@ class Rule(Protocol):
 
     def footprint(self) -> Footprint: ...
 
-    def prefetch_far(self, term: int) -> None: ...
-
-    def prefetch_near(self, term: int) -> None:
-        """Fetch what can be located only once `prefetch_far` has landed."""
-
-    def prefetch_next(self, term: int, weights: Weights) -> None:
-        """And the weights, which can be located only once that has."""
+    def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
+        """Prefetch for the terms that follow this position, each thing as soon as it can be located."""
 
     def step(self, term: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         """Read the weights, leave the step in `scratch`, and say if there is anything to write."""
@@ -72,9 +64,7 @@ class Epoch(NamedTuple):
         if self.view_stride:
             self.replicas.join(thread)
         for position in range(start, stop):
-            rule.prefetch_far(order.term_at(position + FAR))
-            rule.prefetch_near(order.term_at(position + NEAR))
-            rule.prefetch_next(order.term_at(position + NEXT), weights)
+            rule.look_ahead(order, position, weights)
             term = order.term_at(position)
             _lock(self.locks, rule, term)
             if rule.step(term, self.first_tick + position, weights, scratch):

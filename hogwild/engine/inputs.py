@@ -38,7 +38,8 @@ def _floats(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     narrow = np.can_cast(values.dtype, np.float32) or (
-        values.dtype.kind in "iu" and max(values.max(initial=0), -int(values.min(initial=0))) < 2**24
+        values.dtype.kind in "iu"
+        and max(values.max(initial=0), -int(values.min(initial=0))) < 2**24
     )
     return values.astype(np.float32 if narrow else np.float64, copy=False)
 
@@ -55,7 +56,9 @@ def to_scipy(matrix: Matrix) -> sparse.csr_matrix:
     return result
 
 
-def as_matrix(X: Any, n_threads: int, *, distinct: bool = True, sort: bool = False, nonzero: bool = False) -> Matrix:
+def as_matrix(
+    X: Any, n_threads: int, *, distinct: bool = True, sort: bool = False, nonzero: bool = False
+) -> Matrix:
     """Validate a SciPy matrix, a 2-D array or a `Matrix`. The caller's arrays never change.
 
     With `distinct`, a cell that is stored twice is summed; with `sort`, columns also ascend;
@@ -74,7 +77,11 @@ def as_matrix(X: Any, n_threads: int, *, distinct: bool = True, sort: bool = Fal
         n_threads = max(1, min(n_threads, len(matrix.values) // matrix.n_columns))
         last_row = np.zeros((n_threads, matrix.n_columns), np.uint32)
         threads.run(_FindRepeats(matrix, last_row, faults), matrix.n_rows, n_threads, matrix.cost)
-    if faults[_REPEATED] or (faults[_UNSORTED] and sort) or (nonzero and (faults[_ZERO] or matrix.indices is None)):
+    if (
+        faults[_REPEATED]
+        or (faults[_UNSORTED] and sort)
+        or (nonzero and (faults[_ZERO] or matrix.indices is None))
+    ):
         tidy = to_scipy(matrix).copy()
         tidy.sum_duplicates()
         if nonzero:
@@ -133,7 +140,9 @@ class _Inspect(NamedTuple):
             self.faults[_ZERO] = True
         if not_finite:
             self.faults[_NOT_FINITE] = True
-        _inspect_indices(self.matrix.indices, indptr[start : stop + 1], self.matrix.n_columns, self.faults)
+        _inspect_indices(
+            self.matrix.indices, indptr[start : stop + 1], self.matrix.n_columns, self.faults
+        )
 
 
 @inlined

@@ -9,6 +9,8 @@ from hogwild.engine.jit import compiled, inlined, inlined_in_order
 from hogwild.engine.lanes import Value, load, rounded
 from hogwild.engine.weights import Weights
 
+# Rows of lookahead: enough to cover a trip to memory, few enough to stay in the first cache.
+NEXT, NEAR, FAR = 1, 5, 12
 _ENTRIES_PER_LINE = 16
 _PREFETCHED_ENTRIES = 128  # past this, the processor's own prefetcher has picked the row up
 _CACHE_BYTES = 2 << 20  # about what stays near a core; below it, prefetching weights only costs
@@ -81,7 +83,7 @@ class Matrix(NamedTuple):
     def prefetch_weights(self, row: int, weights: Weights, companion: np.ndarray | None) -> None:
         """Fetch the row's weights, and its entries of another array, if they outgrow the cache."""
         table = weights.table
-        if self.n_columns * table.strides[0] > _CACHE_BYTES:
+        if min(self.n_columns, len(table)) * table.strides[0] > _CACHE_BYTES:
             start, stop = self.span(row)
             for position in range(start, stop):
                 column, _ = self.entry(position, start)
@@ -113,7 +115,9 @@ class Matrix(NamedTuple):
 
 
 @inlined_in_order
-def _sparse_dot(matrix: Matrix, start: int, stop: int, weights: Weights, k: int, zero: Value) -> Value:
+def _sparse_dot(
+    matrix: Matrix, start: int, stop: int, weights: Weights, k: int, zero: Value
+) -> Value:
     """Four sums of plain loads beat gathers, whose remainder loops are mispredicted."""
     first = second = third = fourth = zero
     position = start

@@ -49,7 +49,9 @@ class Progress:
         self.history.append(check)
         if self.verbose:
             figures = {"objective": objective, "gap": gap, "held_out": held_out}
-            self._bar.set_postfix({k: v for k, v in figures.items() if not math.isnan(v)}, refresh=False)
+            self._bar.set_postfix(
+                {k: v for k, v in figures.items() if not math.isnan(v)}, refresh=False
+            )
             self._bar.update(epoch - self._bar.n)
         return check
 

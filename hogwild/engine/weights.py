@@ -101,7 +101,11 @@ class Replicas(NamedTuple):
         Each stripe's lock is held until the next is taken. Threads thus merge side by side but
         never overtake, and none sees half of another's changes.
         """
-        shared, own, base = self.floats, self.floats[self.first + thread * self.stride :], self.bases[thread]
+        shared, own, base = (
+            self.floats,
+            self.floats[self.first + thread * self.stride :],
+            self.bases[thread],
+        )
         lock = 0
         acquire(self.locks, lock)
         for start in range(0, self.size, STRIPE):

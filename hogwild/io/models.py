@@ -29,7 +29,9 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     """
     name = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in _ESTIMATORS), None)
     if name is None:
-        raise TypeError(f"save_model takes one of {', '.join(_ESTIMATORS)}, not {type(model).__name__}")
+        raise TypeError(
+            f"save_model takes one of {', '.join(_ESTIMATORS)}, not {type(model).__name__}"
+        )
     check_is_fitted(model)
     parameters = {key: getattr(model, key) for key in getattr(hogwild, name)._get_param_names()}
     for key in "callback", "random_state":
@@ -57,10 +59,21 @@ def load_model(path: str | os.PathLike[str]) -> Any:
                     return _restore(header, archive)
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not a hogwild model ({error})") from error
-    raise ValueError(f"{path} is a model of format {header['version']}; this release reads up to {VERSION}, so upgrade hogwild")
+    raise ValueError(
+        f"{path} is a model of format {header['version']}; this release reads up to {VERSION}, so upgrade hogwild"
+    )
 
 
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, TypeError, ValueError, RuntimeError
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+)
 
 
 def _is_fitted_attribute(name: str) -> bool:
@@ -68,7 +81,9 @@ def _is_fitted_attribute(name: str) -> bool:
 
 
 def _restore(header: dict[str, Any], archive: zipfile.ZipFile) -> Any:
-    if header["estimator"] not in _ESTIMATORS or not all(map(_is_fitted_attribute, header["fitted"])):
+    if header["estimator"] not in _ESTIMATORS or not all(
+        map(_is_fitted_attribute, header["fitted"])
+    ):
         raise ValueError("it names an unknown estimator or attribute")
     parameters = {key: _decode(value, archive) for key, value in header["parameters"].items()}
     model = getattr(hogwild, header["estimator"])(**parameters)
@@ -82,15 +97,28 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(value, np.ndarray):
         return _encode_array(value, archive)
     if isinstance(value, Check | Plan | Stream):
-        fields = value._asdict() if isinstance(value, Check) else {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-        return {"record": type(value).__name__, "fields": {key: _encode(item, archive) for key, item in fields.items()}}
+        fields = (
+            value._asdict()
+            if isinstance(value, Check)
+            else {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+        )
+        return {
+            "record": type(value).__name__,
+            "fields": {key: _encode(item, archive) for key, item in fields.items()},
+        }
     if isinstance(value, dict):
-        return {"pairs": [[_encode(key, archive), _encode(item, archive)] for key, item in value.items()]}
+        return {
+            "pairs": [
+                [_encode(key, archive), _encode(item, archive)] for key, item in value.items()
+            ]
+        }
     if isinstance(value, list):
         return [_encode(item, archive) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
-    raise TypeError(f"a model file cannot hold {value!r}; use numbers or strings for labels and ids")
+    raise TypeError(
+        f"a model file cannot hold {value!r}; use numbers or strings for labels and ids"
+    )
 
 
 def _encode_array(array: np.ndarray, archive: zipfile.ZipFile) -> Any:
@@ -101,7 +129,10 @@ def _encode_array(array: np.ndarray, archive: zipfile.ZipFile) -> Any:
     if array.dtype.kind == "f" and 4 * np.count_nonzero(array) < array.size:  # hashed or L1 models
         places = np.flatnonzero(array)
         parts = {"places": places, "values": array.flat[places]}
-        return {"shape": array.shape, **{key: _encode_array(part, archive) for key, part in parts.items()}}
+        return {
+            "shape": array.shape,
+            **{key: _encode_array(part, archive) for key, part in parts.items()},
+        }
     name = f"{len(archive.filelist)}.npy"
     with archive.open(name, "w", force_zip64=True) as member:
         np.lib.format.write_array(member, array, allow_pickle=False)

@@ -84,7 +84,11 @@ class Parse(NamedTuple):
         text = self.text
         for piece in range(start, stop):
             result, position = self.results[piece], self.edges[piece]
-            row, entry, label = self.starts[piece, ROWS], self.starts[piece, ENTRIES], self.starts[piece, LABELS]
+            row, entry, label = (
+                self.starts[piece, ROWS],
+                self.starts[piece, ENTRIES],
+                self.starts[piece, LABELS],
+            )
             while 0 <= position < self.edges[piece + 1]:
                 position = _skip_blanks(text, position)
                 if not _ends_data(byte_at(text, position)):
@@ -121,11 +125,20 @@ class Parse(NamedTuple):
 
     def read_query(self, start: int) -> tuple[int, int]:
         text = self.text
-        if not (text[start] == _Q and text[start + 1] == _I and text[start + 2] == _D and text[start + 3] == _COLON):
+        if not (
+            text[start] == _Q
+            and text[start + 1] == _I
+            and text[start + 2] == _D
+            and text[start + 3] == _COLON
+        ):
             return start, 0
         sign, first = read_sign(text, start + 4)
         query, end = read_digits(text, first, 0)
-        if not 0 < end - first <= MAX_DIGITS + 1 or query < 0 or not _ends_token(byte_at(text, end)):
+        if (
+            not 0 < end - first <= MAX_DIGITS + 1
+            or query < 0
+            or not _ends_token(byte_at(text, end))
+        ):
             return -1 - start, 0
         return _skip_blanks(text, end), sign * query
 
@@ -133,10 +146,18 @@ class Parse(NamedTuple):
         text, entry, previous, largest = self.text, first, -1, -1
         while not _ends_data(byte_at(text, position)):
             index, colon = read_digits(text, position, 0)
-            if byte_at(text, colon) != _COLON or not 0 < colon - position <= MAX_DIGITS or index >= MAX_FEATURES:
+            if (
+                byte_at(text, colon) != _COLON
+                or not 0 < colon - position <= MAX_DIGITS
+                or index >= MAX_FEATURES
+            ):
                 return -1 - position, 0
             value, end = read_number(text, colon + 1)
-            if end == colon + 1 or not _ends_token(byte_at(text, end)) or abs(value) >= self.largest:
+            if (
+                end == colon + 1
+                or not _ends_token(byte_at(text, end))
+                or abs(value) >= self.largest
+            ):
                 return -1 - position, 0
             if value != value:
                 result[UNSURE] = True

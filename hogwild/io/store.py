@@ -66,7 +66,11 @@ def convert(
             _append(folder / "labels", rows.labels)
             if multilabel:
                 _append(folder / "label_counts", rows.n_labels)
-            n_rows, n_entries, n_labels = n_rows + len(rows.lengths), n_entries + len(rows.indices), n_labels + len(rows.labels)
+            n_rows, n_entries, n_labels = (
+                n_rows + len(rows.lengths),
+                n_entries + len(rows.indices),
+                n_labels + len(rows.labels),
+            )
 
         used = np.flatnonzero(counts) if n_entries else np.zeros(1, np.int64)
         features = used[np.argsort(-counts[used], kind="stable")]
@@ -93,30 +97,45 @@ def _grown(counts: np.ndarray, width: int) -> np.ndarray:
     return grown
 
 
-def _renumber(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, features: np.ndarray) -> None:
+def _renumber(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, features: np.ndarray
+) -> None:
     numbers = np.empty(features.max() + 1, np.int32)
     numbers[features] = np.arange(len(features))
     cuts = np.searchsorted(indptr, np.arange(0, len(indices), _ENTRIES_PER_CHUNK))
     edges = np.unique([*cuts, len(indptr) - 1])
     for first, last in zip(edges, edges[1:], strict=False):
         entries = slice(indptr[first], indptr[last])
-        arrays = np.array(values[entries]), numbers[indices[entries]], indptr[first : last + 1] - indptr[first]
+        arrays = (
+            np.array(values[entries]),
+            numbers[indices[entries]],
+            indptr[first : last + 1] - indptr[first],
+        )
         chunk = sparse.csr_matrix(arrays, shape=(last - first, len(features)))
         chunk.sort_indices()
         indices[entries], values[entries] = chunk.indices, chunk.data
 
 
-def _mapped(file: Path, dtype: DTypeLike, length: int, mode: Literal["r", "r+"] = "r") -> np.ndarray:
+def _mapped(
+    file: Path, dtype: DTypeLike, length: int, mode: Literal["r", "r+"] = "r"
+) -> np.ndarray:
     if file.stat().st_size != length * np.dtype(dtype).itemsize:
         raise ValueError(f"{file.name} has the wrong size")
     return np.memmap(file, dtype, mode) if length else np.empty(0, dtype)
 
 
-def _arrays(folder: Path, header: dict[str, Any], mode: Literal["r", "r+"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _arrays(
+    folder: Path, header: dict[str, Any], mode: Literal["r", "r+"]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return (
         _mapped(folder / "indptr", "<i8", header["rows"] + 1),
         _mapped(folder / "indices", "<i4", header["entries"], mode),
-        _mapped(folder / "values", {"float32": "<f4", "float64": "<f8"}[header["dtype"]], header["entries"], mode),
+        _mapped(
+            folder / "values",
+            {"float32": "<f4", "float64": "<f8"}[header["dtype"]],
+            header["entries"],
+            mode,
+        ),
     )
 
 
@@ -140,4 +159,6 @@ def open_store(path: str | os.PathLike[str], n_features: int | None = None) -> S
             return Store(matrix, features.view(np.ndarray), n_features or header["features"], y)
     except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
         raise ValueError(f"{path} is a damaged store: {error}") from error
-    raise ValueError(f"{path} is a store of format {header['version']}; this release reads up to {VERSION}, so upgrade hogwild")
+    raise ValueError(
+        f"{path} is a store of format {header['version']}; this release reads up to {VERSION}, so upgrade hogwild"
+    )

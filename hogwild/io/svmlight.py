@@ -73,7 +73,9 @@ def label_sets(labels: np.ndarray, n_labels: np.ndarray) -> list[tuple[float, ..
     return [tuple(sorted(itertools.islice(flat, count))) for count in n_labels.tolist()]
 
 
-def _assemble(lengths: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_matrix:
+def _assemble(
+    lengths: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int
+) -> sparse.csr_matrix:
     indptr = np.concatenate([[0], np.cumsum(lengths)])
     return sparse.csr_matrix((values, indices, indptr), shape=(len(lengths), max(width, 1)))
 
@@ -87,7 +89,13 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
     if not listed:
         raise ValueError("no files were given")
     for source in listed:
-        name = "standard input" if source == "-" else source if hasattr(source, "__fspath__") else getattr(source, "name", source)
+        name = (
+            "standard input"
+            if source == "-"
+            else source
+            if hasattr(source, "__fspath__")
+            else getattr(source, "name", source)
+        )
         reader = _Reader(str(name), np.dtype(dtype), multilabel)
         try:
             with xopen(source, "rb", threads=0) as stream:
@@ -95,7 +103,9 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
         except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error, IsalError) as error:
             if getattr(error, "errno", None):
                 raise
-            raise ValueError(f"{name}, line {reader.line} or later: the file is truncated or damaged ({error})") from error
+            raise ValueError(
+                f"{name}, line {reader.line} or later: the file is truncated or damaged ({error})"
+            ) from error
 
 
 class _Reader:
@@ -117,7 +127,9 @@ class _Reader:
             if self.line == 1:
                 text = text.removeprefix(codecs.BOM_UTF8)
             if len(text) > MAX_LINE_BYTES and not _LINE_BREAK.search(text, 0, MAX_LINE_BYTES + 1):
-                raise ValueError(f"{self.name}, line {self.line}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+                raise ValueError(
+                    f"{self.name}, line {self.line}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+                )
             end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
             rest = text[end:]
             for rows in self._parse(text, end) if end else ():
@@ -127,7 +139,10 @@ class _Reader:
             raise ValueError(f"{self.name}: holds no rows")
 
     def _parse(self, text: bytes, end: int) -> Iterator[Rows]:
-        cuts = (text.find(b"\n", start, end) + 1 or end for start in range(_PIECE_BYTES, end, _PIECE_BYTES))
+        cuts = (
+            text.find(b"\n", start, end) + 1 or end
+            for start in range(_PIECE_BYTES, end, _PIECE_BYTES)
+        )
         edges = np.array(sorted({0, *cuts, end}))
         n_pieces, array = len(edges) - 1, np.frombuffer(text, np.uint8, end)
         n_threads = min(self._n_threads, n_pieces)
@@ -163,11 +178,21 @@ class _Reader:
             (rows.values, rows.lengths, rb"(?<=\d:)[^ \t\r\n#]+"),
         ):
             firsts = np.cumsum(counts) - counts
-            for row in np.unique(np.searchsorted(firsts, np.flatnonzero(np.isnan(numbers)), "right") - 1):
-                tokens = itertools.islice(re.compile(pattern).finditer(text, places[row]), counts[row])
+            for row in np.unique(
+                np.searchsorted(firsts, np.flatnonzero(np.isnan(numbers)), "right") - 1
+            ):
+                tokens = itertools.islice(
+                    re.compile(pattern).finditer(text, places[row]), counts[row]
+                )
                 for place, token in enumerate(tokens, firsts[row]):
                     if abs(float(token[0])) >= _TOO_LARGE[numbers.itemsize]:
-                        raise self._error(text, max(places[row], *(text.rfind(blank, 0, token.start()) + 1 for blank in b" \t")))
+                        raise self._error(
+                            text,
+                            max(
+                                places[row],
+                                *(text.rfind(blank, 0, token.start()) + 1 for blank in b" \t"),
+                            ),
+                        )
                     numbers[place] = float(token[0])
 
     def _error(self, text: bytes, position: int) -> ValueError:

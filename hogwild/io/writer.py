@@ -29,10 +29,16 @@ def dump_svmlight(X: Any, y: Any, path: str | os.PathLike[str], *, query_id: Any
     matrix = inputs.as_matrix(X, n_threads, sort=True, nonzero=True)
     label_starts, labels = _labels(y)
     queries = np.asarray([] if query_id is None else query_id)
-    if len(queries) and (queries.dtype.kind not in "iu" or np.abs(queries).min() < 0 or queries.max() >= 2**63):
+    if len(queries) and (
+        queries.dtype.kind not in "iu" or np.abs(queries).min() < 0 or queries.max() >= 2**63
+    ):
         raise ValueError("query_id must hold 64-bit integers")
-    if len(label_starts) - 1 != matrix.n_rows or (query_id is not None and queries.shape != (matrix.n_rows,)):
-        raise ValueError(f"y and query_id must each have one entry for each of {matrix.n_rows} rows")
+    if len(label_starts) - 1 != matrix.n_rows or (
+        query_id is not None and queries.shape != (matrix.n_rows,)
+    ):
+        raise ValueError(
+            f"y and query_id must each have one entry for each of {matrix.n_rows} rows"
+        )
 
     items = matrix.indptr + label_starts + np.arange(matrix.n_rows + 1)
     cuts = np.searchsorted(items, np.arange(0, items[-1], _ITEMS_PER_PIECE))
@@ -54,7 +60,10 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
         indicator = sparse.csr_matrix(y != 0)
         return indicator.indptr.astype(np.int64), indicator.indices.astype(float)
     if isinstance(y, list) and y and isinstance(y[0], tuple):
-        starts, labels = np.cumsum([0, *map(len, y)]), np.array([label for row in y for label in row], float)
+        starts, labels = (
+            np.cumsum([0, *map(len, y)]),
+            np.array([label for row in y for label in row], float),
+        )
     else:
         labels = np.array(y, float).reshape(-1)
         starts = np.arange(len(labels) + 1)
@@ -97,7 +106,9 @@ class _Format(NamedTuple):
             at = self.put(write_integer(text, self.put(at, _SPACE), column), _COLON)
             at = write_number(text, at, value, self.matrix.values.itemsize == 4)
         if at == begins:  # a blank line would be skipped, so spell out a zero
-            at = write_integer(text, self.put(write_integer(text, self.put(at, _SPACE), 0), _COLON), 0)
+            at = write_integer(
+                text, self.put(write_integer(text, self.put(at, _SPACE), 0), _COLON), 0
+            )
         return self.put(at, _NEWLINE)
 
     def put(self, at: int, byte: int) -> int:

@@ -22,14 +22,21 @@ _MIN_SWEEP_COST = 20_000  # that fixed cost, in non-zeros
 class Ascent(Duals):
     """Duals that can be improved. `table` holds the weights that they imply."""
 
-    def __init__(self, problem: Problem, plan: Plan, dtype: np.dtype, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        plan: Plan,
+        dtype: np.dtype,
+        rng: np.random.Generator,
+        undoable: bool = False,
+    ) -> None:
         n_rows, own = problem.matrix.n_rows, problem.shape if problem.l1 else ()
         super().__init__(problem, lanes.zeros(n_rows, problem.shape, dtype))
-        self._rng = rng
+        self._rng, self._undoable = rng, undoable
         self._lean, self._square = lanes.zeros(n_rows, own, dtype), lanes.zeros(n_rows, own, dtype)
         self._residual = np.empty(n_rows, dtype)
         self._saved = np.empty_like(self.values)
-        self.passes = 0.0
+        self._passes = 0.0
         self.engine = Engine(plan, problem.new_table(dtype))
 
     @property
@@ -40,12 +47,18 @@ class Ascent(Duals):
     def table(self) -> np.ndarray:
         return self.engine.table
 
+    @property
+    def work(self) -> tuple[float, int]:
+        return self._passes, self.engine.merged_floats
+
     def replan(self, plan: Plan) -> None:
         self.engine = self.engine.replanned(plan)
 
     def describe(self) -> Columns:
         problem = self.problem
-        return columns.describe(problem.matrix, problem.n_threads, problem.examples.weights, exact=True)
+        return columns.describe(
+            problem.matrix, problem.n_threads, problem.examples.weights, exact=True
+        )
 
     def ascend(
         self,
@@ -58,7 +71,7 @@ class Ascent(Duals):
     ) -> DualSums:
         """Run an epoch. Each row acts as if it stood for `boldness` rows."""
         problem, n_rows = self.problem, len(self.values)
-        if self.plan.n_threads > 1:
+        if self.plan.n_threads > 1 or self._undoable:
             self._saved[:] = self.values
         rule = DualStep(
             problem.examples._replace(unit=boldness * problem.examples.unit),
@@ -66,7 +79,7 @@ class Ascent(Duals):
             least_curvature, self._residual,
         )  # fmt: skip
         self.engine.run(rule, order.shuffled(n_rows, self._rng), problem.row_cost)
-        self.passes += 1
+        self._passes += 1
         self._sweep_restless(rule._replace(rescaled=False))
         return self.sums()
 
@@ -86,7 +99,7 @@ class Ascent(Duals):
         for _ in range(1 if short else n_sweeps):
             visits = order.shuffled_subset(np.tile(rows, n_sweeps) if short else rows, self._rng)
             self.engine.run(rule, visits, problem.row_cost, period)
-            self.passes += visits.length / n_rows
+            self._passes += visits.length / n_rows
 
     def undo(self) -> None:
         self.values[:] = self._saved

@@ -29,7 +29,7 @@ from hogwild.linear.duals import scorer
 from hogwild.linear.gd import GradientDescent
 from hogwild.linear.losses import Loss
 from hogwild.linear.problem import INTERCEPT_ROW, Examples, Problem
-from hogwild.linear.sdca import Sdca
+from hogwild.linear.sdca import Sdca, precision
 from hogwild.linear.sgd import Schedule, Sgd
 from hogwild.linear.stream import Stream
 from hogwild.linear.targets import Targets
@@ -81,6 +81,15 @@ class LinearModel(EngineEstimator):
         """The targets for `fit`, and a constant that was taken out of them."""
         raise NotImplementedError
 
+    def _batch_targets(
+        self, y: Any, weights: np.ndarray, n_rows: int, offset: float = 0.0
+    ) -> Targets:
+        """The targets of some of the rows, when the classes and the offset are already known."""
+        raise NotImplementedError
+
+    def _n_outputs(self) -> int:
+        return 1
+
     def _shaped(self, coefficients: np.ndarray) -> np.ndarray:
         """`coef_`, from an array of shape (features, outputs)."""
         return coefficients.T
@@ -100,18 +109,22 @@ class LinearModel(EngineEstimator):
             X, origin = X.matrix, X.features
             if training and origin.max() >= original.n_features:
                 raise ValueError("a store cannot be trained on with fewer features than it holds")
-        elif not sparse.issparse(X) and not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"):
+        elif not sparse.issparse(X) and not (
+            type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
+        ):
             X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
         sort = training and self.mode == "locked"
         matrix = inputs.as_matrix(X, self._resources().real_threads, distinct=training, sort=sort)
         shape = matrix.n_rows, matrix.n_columns
         if 0 in shape:
             what = "feature(s)" if shape[0] else "sample(s)"
-            raise ValueError(f"Found array with 0 {what} (shape={shape}) while a minimum of 1 is required.")
+            raise ValueError(
+                f"Found array with 0 {what} (shape={shape}) while a minimum of 1 is required."
+            )
         validate_data(self, original, reset=reset, skip_check_array=True)
         return matrix, origin
 
-    def _problem(self, matrix: Matrix, encoded: Targets, n_rows: int | None = None) -> Problem:
+    def _problem(self, matrix: Matrix, encoded: Targets) -> Problem:
         ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         alpha = float(self.alpha) if self.penalty else 0.0
         total = encoded.weights.sum() if len(encoded.weights) else matrix.n_rows
@@ -124,7 +137,7 @@ class LinearModel(EngineEstimator):
         )
         return Problem(
             examples, encoded.n_outputs, float(alpha * ratio), float(alpha * (1 - ratio)),
-            bool(self.fit_intercept), self._resources().real_threads, n_rows or matrix.n_rows, encoded.prior,
+            bool(self.fit_intercept), self._resources().real_threads, matrix.n_rows, encoded.prior,
         )  # fmt: skip
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -139,7 +152,9 @@ class LinearModel(EngineEstimator):
             matrix, features = self._read(X, reset=True, training=True)
             weights = targets.sample_weights(sample_weight, matrix.n_rows)
             if len(weights) and not weights.any():
-                raise ValueError("Sample weights must contain at least one non-zero number; all are zero")
+                raise ValueError(
+                    "Sample weights must contain at least one non-zero number; all are zero"
+                )
             encoded, offset = self._targets(y, weights, matrix.n_rows)
             held = None
             if self.early_stopping:
@@ -148,16 +163,19 @@ class LinearModel(EngineEstimator):
             if len(encoded.weights):  # a mean of 1 keeps SGD's steps apart from their scale
                 encoded = encoded._replace(weights=encoded.weights / encoded.weights.mean())
 
-            width = 2 * encoded.values.shape[1] if encoded.n_outputs > 1 else 1
             resources = self._resources()
             if self.solver == "gd":
                 resources = replace(resources, hot_features=0)
-            layout = planner.arrange(matrix, encoded.weights, resources, width, ordered=features is not None)
+            layout = planner.arrange(
+                matrix, encoded.weights, resources, encoded.width, ordered=features is not None
+            )
             if layout.origin is not None:
                 features = layout.origin if features is None else features[layout.origin]
             problem = self._problem(layout.matrix, encoded)
             start = self._starting_point(previous, problem, features, offset)
-            driver = Driver(self._solver(problem, layout, rng, start), progress, self.tol, self.max_iter)
+            driver = Driver(
+                self._solver(problem, layout, rng, start), progress, self.tol, self.max_iter
+            )
             if held is not None:
                 judge = self._problem(layout.matrix, encoded._replace(weights=held))
                 driver.held_out_loss = lambda model: scorer(judge, model.dtype).sweep(model).loss
@@ -172,21 +190,36 @@ class LinearModel(EngineEstimator):
             return None
         coefficients = np.atleast_2d(previous["coef_"]).T
         expected = self.n_features_in_, problem.n_outputs
-        if coefficients.shape != expected or not np.array_equal(previous.get("classes_", 0), getattr(self, "classes_", 0)):
-            raise ValueError("warm_start needs the same features and classes as the model it starts from")
+        if coefficients.shape != expected or not np.array_equal(
+            previous.get("classes_", 0), getattr(self, "classes_", 0)
+        ):
+            raise ValueError(
+                "warm_start needs the same features and classes as the model it starts from"
+            )
         table = problem.new_table(np.float64)
         unpacked = lanes.unpack(table, problem.n_outputs)
         unpacked[N_GLOBALS:] = coefficients if features is None else coefficients[features]
         unpacked[INTERCEPT_ROW] = (previous["intercept_"] - offset) * self.fit_intercept
         return table
 
-    def _solver(self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None) -> Solver:
+    def _solver(
+        self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None
+    ) -> Solver:
         if self.solver == "gd":
-            return GradientDescent(problem, Plan(self.mode, problem.n_threads), start, self.eta0, self.max_iter)
+            return GradientDescent(
+                problem, Plan(self.mode, problem.n_threads), start, self.eta0, self.max_iter
+            )
         if self.solver == "sgd":
             schedule = Schedule(self.learning_rate, self.eta0, self.average, self.sampling)
             return Sgd(problem, layout.columns, layout.plan, rng, start, schedule)
-        return Sdca(problem, layout.columns, layout.plan, rng, start, self.tol)
+        return Sdca(
+            problem,
+            layout.columns,
+            layout.plan,
+            rng,
+            start,
+            precision(problem, layout.columns, self.tol),
+        )
 
     def _drive(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
         def report(check: Check) -> bool | None:
@@ -202,8 +235,12 @@ class LinearModel(EngineEstimator):
             raise
         self._adopt(driver, features, offset)
         if not finished:
-            reached = "still improving" if math.isnan(self.gap_) else f"with a gap of {self.gap_:.2g}"
-            advice = "Raise max_iter" + ("." if self.solver_ == "sdca" else ", or use solver='auto'.")
+            reached = (
+                "still improving" if math.isnan(self.gap_) else f"with a gap of {self.gap_:.2g}"
+            )
+            advice = "Raise max_iter" + (
+                "." if self.solver_ == "sdca" else ", or use solver='auto'."
+            )
             message = f"Stopped after {self.n_iter_} epochs {reached}, short of tol={self.tol:g}. {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
@@ -212,7 +249,10 @@ class LinearModel(EngineEstimator):
         table = lanes.unpack(driver.model, solver.problem.n_outputs)
         coefficients = np.zeros((self.n_features_in_, table.shape[1]))
         coefficients[slice(None) if features is None else features] = table[N_GLOBALS:]
-        self.coef_, self.intercept_ = self._shaped(coefficients), table[INTERCEPT_ROW].astype(float) + offset
+        self.coef_, self.intercept_ = (
+            self._shaped(coefficients),
+            table[INTERCEPT_ROW].astype(float) + offset,
+        )
         self.n_iter_, self.objective_, self.gap_ = driver.n_iter, driver.objective, driver.gap
         self.history_, self.plan_ = driver.progress.history, solver.plan
         self.solver_ = "sdca" if self.solver == "auto" else self.solver
@@ -225,14 +265,18 @@ class LinearModel(EngineEstimator):
         if features is not None:
             raise ValueError("partial_fit takes batches in memory; pass a store to fit")
         if len(encoded.weights) and not encoded.weights.all():
-            kept = np.flatnonzero(encoded.weights)  # so that they do not count in the moments either
+            kept = np.flatnonzero(
+                encoded.weights
+            )  # so that they do not count in the moments either
             matrix = inputs.as_matrix(inputs.to_scipy(matrix)[kept], 1)
             encoded = encoded._replace(values=encoded.values[kept], weights=encoded.weights[kept])
         if not hasattr(self, "stream_"):
             self._begin_stream(encoded.n_outputs)
         self.stream_.require_shape(self.n_features_in_, encoded.n_outputs)
         if matrix.n_rows:
-            self.plan_ = self.stream_.learn(self._problem(matrix, encoded), self._resources(), self.eta0)
+            self.plan_ = self.stream_.learn(
+                self._problem(matrix, encoded), self._resources(), self.eta0
+            )
         self._view_stream(encoded.n_outputs)
         self.n_samples_seen_ += matrix.n_rows
         self.n_iter_, self.objective_, self.gap_, self.history_ = 1, math.nan, math.nan, []
@@ -245,7 +289,9 @@ class LinearModel(EngineEstimator):
         slopes = self.objective_ if fitted and self.objective_ > 0 else 0.0
         slopes = min(slopes / n_outputs, getattr(self._loss(n_outputs), "bound", 1.0) ** 2)
         seed = int(self._rng().integers(2**32))
-        self.stream_ = Stream.begin(self.n_features_in_, n_outputs, seed, slopes * self.n_samples_seen_)
+        self.stream_ = Stream.begin(
+            self.n_features_in_, n_outputs, seed, slopes * self.n_samples_seen_
+        )
         if fitted:
             table = lanes.unpack(self.stream_.table, n_outputs)
             table[N_GLOBALS:], table[INTERCEPT_ROW] = np.atleast_2d(self.coef_).T, self.intercept_
@@ -260,9 +306,16 @@ class LinearModel(EngineEstimator):
             check_is_fitted(self)
         matrix, features = self._read(X, reset=False, training=False)
         coefficients = np.atleast_2d(self.coef_).T
-        if len(coefficients) != self.n_features_in_ or coefficients.shape[1:] != self.intercept_.shape:
-            raise ValueError("coef_ and intercept_ no longer have the shapes that they were fitted with")
+        if (
+            len(coefficients) != self.n_features_in_
+            or coefficients.shape[1:] != self.intercept_.shape
+        ):
+            raise ValueError(
+                "coef_ and intercept_ no longer have the shapes that they were fitted with"
+            )
         if features is not None:
             known = features < len(coefficients)
             coefficients = coefficients[features * known] * known[:, None]
-        return prediction.margins(matrix, coefficients, self.intercept_, self._resources().real_threads)
+        return prediction.margins(
+            matrix, coefficients, self.intercept_, self._resources().real_threads
+        )

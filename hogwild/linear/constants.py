@@ -16,7 +16,9 @@ from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.targets import NO_WEIGHTS
 
 
-def estimate_constants(X: Any, y: Any, loss: str = "log_loss", alpha: float = 1e-4, optimum: Any = None) -> Constants:
+def estimate_constants(
+    X: Any, y: Any, loss: str = "log_loss", alpha: float = 1e-4, optimum: Any = None
+) -> Constants:
     """The constants for an L2 penalty, no intercept and a start at 0.
 
     x* is `optimum`, or is found by a fit. M, G and B must hold along iterates that are not known in
@@ -41,12 +43,16 @@ def estimate_constants(X: Any, y: Any, loss: str = "log_loss", alpha: float = 1e
         weights = point[N_GLOBALS:] = multiple * optimum
         rows = slopes.sweep(point, derive=True, multiply=True)
         gradients = X.copy()
-        gradients.data = alpha * (rarity * weights)[X.indices] - np.repeat(slopes.values, np.diff(X.indptr)) * X.data
+        gradients.data = (
+            alpha * (rarity * weights)[X.indices]
+            - np.repeat(slopes.values, np.diff(X.indptr)) * X.data
+        )
         objectives.append(rows.loss + problem.penalty(point))
         each.append(gradients.power(2) @ np.ones(X.shape[1]))
         whole.append(np.linalg.norm(alpha * weights - rows.product[N_GLOBALS:]))
     return Constants(
-        L=problem.examples.loss.smoothness * spectrum.top_eigenvalue(matrix, NO_WEIGHTS, False) + alpha,
+        L=problem.examples.loss.smoothness * spectrum.top_eigenvalue(matrix, NO_WEIGHTS, False)
+        + alpha,
         mu=alpha,
         M=math.sqrt(np.max(each)),
         G=math.sqrt(np.mean(each, axis=1).max()),

@@ -42,8 +42,12 @@ class Damping:
         self._stiffness: Stiffness | None = None
         # Mean |a| counts the rows that still bend the objective. Start from the constant model's.
         self._real = problem.prior > 0
-        self._mass = np.where(self._real, np.maximum(1.5 * problem.prior * (1 - problem.prior), 1e-9), 1.0)
-        self._first_mass = float(self._mass.min(initial=1.0) if not self._real.any() else self._mass[self._real].mean())
+        self._mass = np.where(
+            self._real, np.maximum(1.5 * problem.prior * (1 - problem.prior), 1e-9), 1.0
+        )
+        self._first_mass = float(
+            self._mass.min(initial=1.0) if not self._real.any() else self._mass[self._real].mean()
+        )
 
     def observe(self, totals: DualSums) -> None:
         mass = np.maximum(totals.positive + totals.negative, self._mass / 4)
@@ -63,13 +67,21 @@ class Damping:
             real = curvature[self._real] if self._real.any() else curvature
             mean, largest = float(real.mean()), float(real.max())
 
-        intercept = min(_PER_COLUMN_PER_ROW * (problem.matrix.n_columns + 1), _INTERCEPT) / problem.n_rows
+        intercept = (
+            min(_PER_COLUMN_PER_ROW * (problem.matrix.n_columns + 1), _INTERCEPT) / problem.n_rows
+        )
         per_column = self._boost * _PER_COLUMN_PER_ROW / problem.n_rows
         alone = min(self._boost * _HIGHEST, per_column * (problem.matrix.n_columns + 1))
         if problem.l2 and not problem.l1:
-            unaided = (nominal if problem.is_regression else min(nominal, self._first_mass)) * self._row_square / (problem.n_rows * problem.l2)
+            unaided = (
+                (nominal if problem.is_regression else min(nominal, self._first_mass))
+                * self._row_square
+                / (problem.n_rows * problem.l2)
+            )
             alone = min(alone, self._boost * _HIGHEST * (unaided / _AIDED_FROM) ** 2)
-        for_threads = plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
+        for_threads = (
+            plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
+        )
         softest = mean * max(alone / _RANGE, min(alone, per_column * self._row_length))
         wanted = Stiffness(
             lowest=max(softest, largest * for_threads),

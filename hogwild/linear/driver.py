@@ -78,7 +78,9 @@ class Driver:
         solver, tol = self.solver, self.tol
         solver.epoch()
         self.n_iter = epoch
-        promising = solver.is_promising(tol) if tol is not None and solver.problem.has_certificate else None
+        promising = (
+            solver.is_promising(tol) if tol is not None and solver.problem.has_certificate else None
+        )
         # An estimate can stay too high, so even a solver that has one is checked now and then.
         spacing = _CHECK_SPACING if promising is None else 2
         overdue = tol is not None and epoch >= max(self._next_check, 1 if promising is None else 32)

@@ -8,6 +8,7 @@ from hogwild.engine.intrinsics import prefetch, prefetch_all
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import Value, add, lane_sum, load, maximum, rounded, store, width, zero
 from hogwild.engine.matrix import Matrix
+from hogwild.engine.order import Order
 from hogwild.engine.weights import Weights
 from hogwild.linear.losses import CURVATURE, DUAL, MARGIN
 from hogwild.linear.problem import INTERCEPT, Examples
@@ -37,17 +38,11 @@ class DualStep(NamedTuple):
     def footprint(self) -> Matrix:
         return self.examples.matrix
 
-    def prefetch_far(self, row: int) -> None:
-        self.examples.prefetch_label(row)
-        prefetch_all(self.duals, row)
-        prefetch(self.lean, row)
-        prefetch(self.square, row)
-
-    def prefetch_near(self, row: int) -> None:
-        self.examples.matrix.prefetch_row(row)
-
-    def prefetch_next(self, row: int, weights: Weights) -> None:
-        self.examples.matrix.prefetch_weights(row, weights, self.scale)
+    def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
+        coming = self.examples.look_ahead(order, position, weights, self.scale)
+        prefetch_all(self.duals, coming)
+        prefetch(self.lean, coming)
+        prefetch(self.square, coming)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         examples = self.examples
@@ -60,7 +55,9 @@ class DualStep(NamedTuple):
             square = load(self.square, row, k) + for_intercept + lean * for_drift
             add(scratch, MARGIN, k, lean * weights.get(DRIFT, k))
             store(scratch, DUAL, k, load(self.duals, row, k))
-            store(scratch, CURVATURE, k, maximum(examples.share(row) * square, self.least_curvature))
+            store(
+                scratch, CURVATURE, k, maximum(examples.share(row) * square, self.least_curvature)
+            )
         examples.loss.dual_step(scratch, examples.targets, row)
         change = zero(scratch)
         for k in range(width(scratch)):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine import inputs, lanes, order, sums, threads
-from hogwild.engine.epoch import FAR, NEAR, NEXT
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import (
     Value,
@@ -144,7 +143,9 @@ class Duals:
         """The problem whose features are the rows' own classes."""
         problem, n_rows = self.problem, len(self.values)
         ones = np.ones(n_rows, problem.matrix.values.dtype)
-        matrix = inputs.csr(np.arange(n_rows + 1), self._labels.astype(np.uint32), ones, problem.n_outputs)
+        matrix = inputs.csr(
+            np.arange(n_rows + 1), self._labels.astype(np.uint32), ones, problem.n_outputs
+        )
         return replace(problem, examples=problem.examples._replace(matrix=matrix))
 
     def by_class(self) -> np.ndarray:
@@ -174,11 +175,7 @@ class _Sweep(NamedTuple):
         examples, scratch, products = self.examples, self.scratch[thread], self.products[thread]
         losses, slacks, weight = zero(scratch), zero(scratch), 0.0
         for position in range(start, stop):
-            examples.prefetch_label(self.rows.term_at(position + FAR))
-            examples.matrix.prefetch_row(self.rows.term_at(position + NEAR))
-            if len(products):
-                coming = self.rows.term_at(position + NEXT)
-                examples.matrix.prefetch_weights(coming, plain(products, N_GLOBALS), self.model[N_GLOBALS:])
+            examples.look_ahead(self.rows, position, plain(products, N_GLOBALS), self.model)
             row = self.rows.term_at(position)
             share = examples.share(row)
             weight += share

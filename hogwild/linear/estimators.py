@@ -80,25 +80,33 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
             self.classes_ = np.arange(y.shape[1])
             return self._indicator_targets(y, weights), 0.0
         classes, places = targets.encode(y)
-        weights, totals = self._weigh(classes, places, weights)
+        weights, totals = self._weigh(classes, places, weights, classes)
         present = totals > 0
         self.classes_ = classes[present]
         if len(self.classes_) < 2:
-            raise ValueError(f"y needs two classes or more with any weight, but has {len(self.classes_)} class")
+            raise ValueError(
+                f"y needs two classes or more with any weight, but has {len(self.classes_)} class"
+            )
         if not present.all():  # a class with no weight is as if absent
             places = np.maximum(np.cumsum(present) - 1, 0)[places]
         return targets.one_of_many(places, weights, totals[present]), 0.0
+
+    def _n_outputs(self) -> int:
+        return len(self.classes_) if self.multilabel_ or len(self.classes_) > 2 else 1
 
     def _indicator_targets(self, y: np.ndarray, weights: np.ndarray) -> Targets:
         if self.class_weight is not None:
             raise ValueError("class_weight needs one label per row; for many, pass sample_weight")
         return targets.any_of_many(y, weights)
 
-    def _weigh(self, classes: np.ndarray, places: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _weigh(
+        self, classes: np.ndarray, places: np.ndarray, weights: np.ndarray, known: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rows' weights with `class_weight` applied, and their sum in each class."""
         totals = targets.totals_by_class(places, weights, len(classes))
         if self.class_weight is None:
             return weights, totals
+        targets.check_class_weight(self.class_weight, known)
         factors = targets.class_weights(self.class_weight, classes, totals)
         return factors[places] * (weights if len(weights) else 1.0), factors * totals
 
@@ -109,32 +117,48 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
             self._validate_params()
         with self._unchanged_on_error():
             if self.class_weight == "balanced":
-                raise ValueError("class_weight='balanced' needs all the data; give partial_fit a dict")
+                raise ValueError(
+                    "class_weight='balanced' needs all the data; give partial_fit a dict"
+                )
             matrix, features = self._read(X, reset=first, training=True)
-            y, weights = targets.labels(y, matrix.n_rows), targets.sample_weights(sample_weight, matrix.n_rows)
+            y, weights = (
+                targets.labels(y, matrix.n_rows),
+                targets.sample_weights(sample_weight, matrix.n_rows),
+            )
             if first:
                 if classes is None and y.ndim == 1:
                     raise ValueError("classes must be passed on the first call to partial_fit.")
                 self.multilabel_ = y.ndim == 2
-                self.classes_ = np.arange(y.shape[1]) if self.multilabel_ else targets.encode(np.asarray(classes))[0]
+                self.classes_ = (
+                    np.arange(y.shape[1])
+                    if self.multilabel_
+                    else targets.encode(np.asarray(classes))[0]
+                )
                 if len(self.classes_) < 2:
                     raise ValueError("classes must name two or more, but has 1 class")
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}")
-            self._learn(matrix, features, self._batch_targets(y, weights))
+                raise ValueError(
+                    f"classes={classes!r} is not the same as before: {self.classes_!r}"
+                )
+            self._learn(matrix, features, self._batch_targets(y, weights, matrix.n_rows))
         return self
 
-    def _batch_targets(self, y: np.ndarray, weights: np.ndarray) -> Targets:
+    def _batch_targets(
+        self, y: Any, weights: np.ndarray, n_rows: int, offset: float = 0.0
+    ) -> Targets:
+        y = targets.labels(y, n_rows)
         if y.shape[1:] != ((len(self.classes_),) if self.multilabel_ else ()):
             raise ValueError(f"y has shape {y.shape}, which does not match the earlier batches")
         if self.multilabel_:
             return self._indicator_targets(y, weights)
         seen, places = targets.encode(y)
+        weights, totals = self._weigh(seen, places, weights, self.classes_)
         known = {label: place for place, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in seen.tolist() if label not in known]:
+        if unknown := [label for label in seen[totals > 0].tolist() if label not in known]:
             raise ValueError(f"y holds labels {unknown[:5]} that are not in classes")
-        places = np.array([known[label] for label in seen.tolist()])[places]
-        return targets.one_of_many(places, *self._weigh(self.classes_, places, weights))
+        renumbered = np.array([known.get(label, 0) for label in seen.tolist()], np.int32)
+        totals = np.bincount(renumbered, totals, len(known))
+        return targets.one_of_many(renumbered[places], weights, totals)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Margins: shape (rows,) for two classes, and otherwise (rows, classes)."""
@@ -145,7 +169,9 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
         margins = self.decision_function(X)
         if self.multilabel_:
             return (margins > 0).astype(int)
-        return self.classes_[(margins > 0).view(np.uint8) if margins.ndim == 1 else margins.argmax(axis=1)]
+        return self.classes_[
+            (margins > 0).view(np.uint8) if margins.ndim == 1 else margins.argmax(axis=1)
+        ]
 
     def _has_probabilities(self) -> bool:
         if self.loss != "log_loss":
@@ -222,8 +248,15 @@ class HogwildRegressor(RegressorMixin, LinearModel):
     def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
         y = targets.numbers(y, n_rows)
         # The intercept is free, so a mean of 1e6 can be taken out before it costs precision.
-        offset = np.average(y, weights=weights if len(weights) else None) if self.fit_intercept else 0.0
-        return Targets(y - offset, weights, 1, np.zeros(())), float(offset)
+        offset = (
+            np.average(y, weights=weights if len(weights) else None) if self.fit_intercept else 0.0
+        )
+        return self._batch_targets(y, weights, n_rows, offset), float(offset)
+
+    def _batch_targets(
+        self, y: Any, weights: np.ndarray, n_rows: int, offset: float = 0.0
+    ) -> Targets:
+        return Targets(targets.numbers(y, n_rows) - offset, weights, 1, np.zeros(()))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one AdaGrad pass over a batch."""
@@ -232,7 +265,7 @@ class HogwildRegressor(RegressorMixin, LinearModel):
         with self._unchanged_on_error():
             matrix, features = self._read(X, reset=not hasattr(self, "coef_"), training=True)
             weights = targets.sample_weights(sample_weight, matrix.n_rows)
-            self._learn(matrix, features, Targets(targets.numbers(y, matrix.n_rows), weights, 1, np.zeros(())))
+            self._learn(matrix, features, self._batch_targets(y, weights, matrix.n_rows))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

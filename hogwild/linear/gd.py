@@ -17,7 +17,12 @@ from hogwild.linear.problem import INTERCEPT_ROW, Problem
 
 class GradientDescent(PrimalSolver):
     def __init__(
-        self, problem: Problem, plan: Plan, start: np.ndarray | None, step: float | None, n_steps: int
+        self,
+        problem: Problem,
+        plan: Plan,
+        start: np.ndarray | None,
+        step: float | None,
+        n_steps: int,
     ) -> None:
         super().__init__(problem, np.dtype(np.float64))
         self.plan = plan
@@ -33,7 +38,9 @@ class GradientDescent(PrimalSolver):
 
     def _default_step(self, n_steps: int) -> float:
         problem = self.problem
-        top = spectrum.top_eigenvalue(problem.matrix, problem.examples.weights, problem.fit_intercept)
+        top = spectrum.top_eigenvalue(
+            problem.matrix, problem.examples.weights, problem.fit_intercept
+        )
         if not self._averaging:
             return 1 / max(problem.examples.loss.smoothness * top + problem.l2, 1e-300)
         # The penalty at the optimum is at most the starting objective, which bounds R.

@@ -176,13 +176,17 @@ def _exponentiate(scratch: np.ndarray, targets: np.ndarray, row: int) -> tuple[f
         largest = maximum(largest, margin)
     shift = lane_max(largest)
     for k in range(width(targets)):
-        store(scratch, _SPARE, k, abs(load(targets, row, k)) * exp(load(scratch, MARGIN, k) - shift))
+        store(
+            scratch, _SPARE, k, abs(load(targets, row, k)) * exp(load(scratch, MARGIN, k) - shift)
+        )
         total += load(scratch, _SPARE, k)
     return shift, lane_sum(total)
 
 
 @inlined
-def _ascend_each(loss: Quadratic | Logistic, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
+def _ascend_each(
+    loss: Quadratic | Logistic, scratch: np.ndarray, targets: np.ndarray, row: int
+) -> None:
     for k in range(width(targets)):
         margin, dual = load(scratch, MARGIN, k), load(scratch, DUAL, k)
         target, curvature = load(targets, row, k), load(scratch, CURVATURE, k)

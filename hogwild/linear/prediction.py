@@ -12,9 +12,13 @@ from hogwild.engine.matrix import Matrix
 from hogwild.engine.weights import plain
 
 
-def margins(matrix: Matrix, coefficients: np.ndarray, intercepts: np.ndarray, n_threads: int) -> np.ndarray:
+def margins(
+    matrix: Matrix, coefficients: np.ndarray, intercepts: np.ndarray, n_threads: int
+) -> np.ndarray:
     """Shape (rows, outputs), for coefficients of shape (columns, outputs)."""
-    if coefficients.dtype != np.float64 or (coefficients.shape[1] > 1 and coefficients.strides[1] != 8):
+    if coefficients.dtype != np.float64 or (
+        coefficients.shape[1] > 1 and coefficients.strides[1] != 8
+    ):
         coefficients = np.ascontiguousarray(coefficients, np.float64)
     coefficients = coefficients.view(np.ndarray)
     coefficients.flags.writeable = False

@@ -28,7 +28,9 @@ class PrimalSolver:
         pass
 
     def check(self) -> tuple[float, float]:
-        objective = self._slopes.sweep(self.model, derive=True).loss + self.problem.penalty(self.model)
+        objective = self._slopes.sweep(self.model, derive=True).loss + self.problem.penalty(
+            self.model
+        )
         if not self.problem.has_certificate:
             return objective, math.nan
         factors = certificate.balancing(self._slopes, self._slopes.sums())

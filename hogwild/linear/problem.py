@@ -1,6 +1,6 @@
 """The objective that every linear solver minimises:
 
-    P(w, b) = Σᵢ shareᵢ · loss(w·xᵢ + b, yᵢ)  +  l1 ‖w‖₁ + l2 ‖w‖² / 2,    shareᵢ = sᵢ / Σ s
+P(w, b) = Σᵢ shareᵢ · loss(w·xᵢ + b, yᵢ)  +  l1 ‖w‖₁ + l2 ‖w‖² / 2,    shareᵢ = sᵢ / Σ s
 """
 
 import math
@@ -13,7 +13,8 @@ from hogwild.engine.engine import new_table
 from hogwild.engine.intrinsics import prefetch
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import load, store, width, zero
-from hogwild.engine.matrix import Matrix
+from hogwild.engine.matrix import FAR, NEAR, NEXT, Matrix
+from hogwild.engine.order import Order
 from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.linear.losses import DUAL, MARGIN, Loss, Quadratic
 
@@ -39,10 +40,17 @@ class Examples(NamedTuple):
     def share(self, row: int) -> float:
         return self.unit * self.weight_of(row)
 
-    def prefetch_label(self, row: int) -> None:
-        prefetch(self.matrix.indptr, row)
-        prefetch(self.targets, row)
-        prefetch(self.weights, row)
+    def look_ahead(
+        self, order: Order, position: int, weights: Weights, companion: np.ndarray | None
+    ) -> int:
+        """Prefetch in three stages, each located by the last. Returns the furthest row."""
+        furthest = order.term_at(position + FAR)
+        prefetch(self.matrix.indptr, furthest)
+        prefetch(self.targets, furthest)
+        prefetch(self.weights, furthest)
+        self.matrix.prefetch_row(order.term_at(position + NEAR))
+        self.matrix.prefetch_weights(order.term_at(position + NEXT), weights, companion)
+        return furthest
 
     def score(self, row: int, weights: Weights, scratch: np.ndarray) -> None:
         """Leave the row's margins in `scratch`, computed in its precision."""

@@ -43,7 +43,7 @@ class Sdca:
         plan: Plan,
         rng: np.random.Generator,
         start: np.ndarray | None,
-        tol: float | None,
+        dtype: np.dtype,
         new_ascent: NewAscent | None = None,
     ) -> None:
         self.problem, self._columns, self._rng = problem, columns, rng
@@ -51,20 +51,23 @@ class Sdca:
         self._damping = Damping(problem, columns)
         self._epochs = self._misses = 0
         self._estimate, self._optimism = math.inf, 1.0
-        self.restart(plan, _precision(problem, columns, tol), start)
+        self.restart(plan, dtype, start)
 
     def restart(
         self, plan: Plan, dtype: np.dtype, start: np.ndarray | None, duals: np.ndarray | None = None
     ) -> None:
         """Begin from a model, or from the best constant one. Its duals are derived if not given."""
         problem = self.problem
-        self.ascent = self._new_ascent(plan, dtype)
+        self._earlier_work: tuple[float, int] = self.work if self._epochs else (0.0, 0)
+        self.ascent: Ascent = self._new_ascent(plan, dtype)
         self.model = problem.new_table(dtype)
         if start is not None:
             self.model[:] = start
         elif problem.fit_intercept and not problem.is_regression:
             self.model[INTERCEPT_ROW] = _best_intercept(problem)
-        self._subproblem = Subproblem(problem, self.model, *damping.moments(self._columns, plan, dtype))
+        self._subproblem = Subproblem(
+            problem, self.model, *damping.moments(self._columns, plan, dtype)
+        )
         self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
         self._stiffness: proximal.Stiffness | None = None
         self._streak, self._lost, self._last_objective = 0, 0.0, math.inf
@@ -87,7 +90,8 @@ class Sdca:
     @property
     def work(self) -> tuple[float, int]:
         """Passes over the rows so far, and floats merged."""
-        return self.ascent.passes, self.ascent.engine.merged_floats
+        passes, merged = self.ascent.work
+        return self._earlier_work[0] + passes, self._earlier_work[1] + merged
 
     def epoch(self) -> None:
         self._epochs += 1
@@ -97,7 +101,9 @@ class Sdca:
         momentum = max(self._streak - 1, 0) / (self._streak + 2)
         before = subproblem.recentre(ascent.table, setting, momentum, self._totals)
         rescaled, self._stiffness = setting.stiffness is not self._stiffness, setting.stiffness
-        totals = ascent.ascend(term.scale, term.mean, subproblem.coupling, rescaled, setting.least_curvature)
+        totals = ascent.ascend(
+            term.scale, term.mean, subproblem.coupling, rescaled, setting.least_curvature
+        )
 
         self._lost += self.plan.collisions
         rounding = _ROUNDING[self.model.itemsize] * max(abs(totals.gain), abs(before))
@@ -121,14 +127,14 @@ class Sdca:
         if self.model.dtype == np.float32 and (
             self._misses >= _FLOAT32_MISSES or self._epochs > _FLOAT32_EPOCHS
         ):
-            narrow, self._optimism = self.ascent, 1.0
-            self.restart(self.plan, np.dtype(np.float64), self.model, narrow.values)
-            self.ascent.passes = narrow.passes
-            self.ascent.engine.merged_floats = narrow.engine.merged_floats
+            self._optimism = 1.0
+            self.restart(self.plan, np.dtype(np.float64), self.model, self.ascent.values)
 
     def _rebuild(self) -> None:
         """Recompute v from the duals, which undoes lost writes and rounding."""
-        self._subproblem.term.product[:] = self.ascent.sweep(None, multiply=True).product[N_GLOBALS:]
+        self._subproblem.term.product[:] = self.ascent.sweep(None, multiply=True).product[
+            N_GLOBALS:
+        ]
         self._lost = 0.0
 
     def _back_off(self) -> None:
@@ -201,7 +207,7 @@ def _best_intercept(problem: Problem) -> np.ndarray:
     return np.log(prior / (1 - prior)) if isinstance(loss, Logistic) else 2 * prior - 1
 
 
-def _precision(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:
+def precision(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:
     """float32 weights stay in cache better, but only well-scaled problems can afford them."""
     size = problem.n_rows * columns.share.sum() * problem.n_outputs
     if size < _FLOAT32_FROM or (tol is not None and tol < 1e-5):

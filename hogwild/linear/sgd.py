@@ -17,6 +17,7 @@ from hogwild.engine.jit import compiled, inlined
 from hogwild.engine.lanes import Value, lane_max, load, minimum, rounded, store
 from hogwild.engine.matrix import Matrix
 from hogwild.engine.plan import Plan
+from hogwild.engine.order import Order
 from hogwild.engine.weights import Weights
 from hogwild.linear.duals import scorer
 from hogwild.linear.losses import DUAL, soft_threshold
@@ -59,14 +60,8 @@ class GradientStep(NamedTuple):
     def footprint(self) -> Matrix:
         return self.examples.matrix
 
-    def prefetch_far(self, row: int) -> None:
-        self.examples.prefetch_label(row)
-
-    def prefetch_near(self, row: int) -> None:
-        self.examples.matrix.prefetch_row(row)
-
-    def prefetch_next(self, row: int, weights: Weights) -> None:
-        self.examples.matrix.prefetch_weights(row, weights, self.rarity)
+    def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
+        self.examples.look_ahead(order, position, weights, self.rarity)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         self.examples.slopes(row, weights, scratch)
@@ -112,7 +107,9 @@ class Sgd(PrimalSolver):
         self._start = self._sampled_objective()
         self._curvature = problem.typical_curvature(self._start)
         square = statistics.mean_square.sum() + problem.fit_intercept
-        self._first_step = schedule.eta0 or _DEFAULT_STEP / max(self._curvature * square + problem.l2, 1e-300)
+        self._first_step = schedule.eta0 or _DEFAULT_STEP / max(
+            self._curvature * square + problem.l2, 1e-300
+        )
         counts = columns.count(problem.matrix, problem.n_threads)
         self._rarity = np.divide(problem.n_rows, np.maximum(counts, 1), dtype=dtype)
         self._engine.weights[counts == 0] = 0  # no step would ever take a warm start's there
@@ -133,7 +130,9 @@ class Sgd(PrimalSolver):
         """Always on the same rows, so that two values compare."""
         table = self._engine.table
         rows = self._scorer.sweep(table, sample=np.random.default_rng(0))
-        return (rows if rows.weight else self._scorer.sweep(table)).mean_loss + self.problem.penalty(table)
+        return (
+            rows if rows.weight else self._scorer.sweep(table)
+        ).mean_loss + self.problem.penalty(table)
 
     def epoch(self) -> None:
         saved = self._engine.table.copy(), self._engine.ticks, self.model.copy(), self._snapshots

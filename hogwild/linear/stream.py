@@ -21,6 +21,7 @@ from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import load, sqrt
 from hogwild.engine.matrix import Matrix
 from hogwild.engine.plan import Plan
+from hogwild.engine.order import Order
 from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.linear.losses import DUAL, soft_threshold
 from hogwild.linear.problem import INTERCEPT, INTERCEPT_ROW, Examples, Problem
@@ -49,14 +50,8 @@ class AdaptiveStep(NamedTuple):
     def footprint(self) -> Matrix:
         return self.examples.matrix
 
-    def prefetch_far(self, row: int) -> None:
-        self.examples.prefetch_label(row)
-
-    def prefetch_near(self, row: int) -> None:
-        self.examples.matrix.prefetch_row(row)
-
-    def prefetch_next(self, row: int, weights: Weights) -> None:
-        self.examples.matrix.prefetch_weights(row, weights, self.moments)
+    def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
+        self.examples.look_ahead(order, position, weights, self.moments)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         self.examples.slopes(row, weights, scratch)
@@ -73,13 +68,18 @@ class AdaptiveStep(NamedTuple):
             weights.increase_global(INTERCEPT, chunks + k, slope * slope)
             for position in range(start, stop):
                 column, value = matrix.entry(position, start)
-                rarity, squares = 1.0 / load(self.moments, column, COUNT), load(self.moments, column, SQUARES)
+                rarity, squares = (
+                    1.0 / load(self.moments, column, COUNT),
+                    load(self.moments, column, SQUARES),
+                )
                 # A column's first few values may be freakishly small, so its scale starts usual.
                 square = (squares + self.usual_square * rarity * rarity * rarity) * rarity
                 gradient, old = slope * value, weights.get(column, k)
                 total = weights.get(column, chunks + k) + gradient * gradient
                 root = sqrt((total + self.caution * square + self.experience * squares) * square)
-                pull = soft_threshold(root * old + self.rate * gradient, self.rate * self.l1 * rarity)
+                pull = soft_threshold(
+                    root * old + self.rate * gradient, self.rate * self.l1 * rarity
+                )
                 new = pull / (root + (self.rate * self.l2 * rarity + _TINY))
                 weights.increase(column, k, new - old)
                 weights.increase(column, chunks + k, gradient * gradient)
@@ -113,8 +113,12 @@ class Stream:
         """State that came from a file or a pickle reaches unchecked kernels, and may be read-only."""
         expected = (N_GLOBALS + n_columns, *_row_shape(n_outputs)), (n_columns, 3)
         if (self.table.shape, self.moments.shape) != expected:
-            raise ValueError("the state of partial_fit does not match the model's features and classes")
-        self.table, self.moments = (np.require(array, float, "CW") for array in (self.table, self.moments))
+            raise ValueError(
+                "the state of partial_fit does not match the model's features and classes"
+            )
+        self.table, self.moments = (
+            np.require(array, float, "CW") for array in (self.table, self.moments)
+        )
 
     def learn(self, problem: Problem, resources: Resources, rate: float | None) -> Plan:
         """One pass over a batch."""
@@ -130,7 +134,9 @@ class Stream:
 
         if len(matrix.values) < _ENTRIES_PER_COLUMN * matrix.n_columns:
             shared = replace(resources, hot_features=0)
-            plan = planner.plan_for(matrix.n_rows, matrix.row_length, problem.row_cost, matrix.n_columns, shared)
+            plan = planner.plan_for(
+                matrix.n_rows, matrix.row_length, problem.row_cost, matrix.n_columns, shared
+            )
             self._run(problem, plan, self.table, self.moments, rate)
             return plan
         layout = planner.arrange(matrix, examples.weights[:0], resources, 2 * problem.width)
@@ -147,7 +153,9 @@ class Stream:
     def _track_targets(self, problem: Problem, weight: float) -> None:
         targets, weights = problem.examples.targets, problem.examples.weights
         share = weight / (self.weight + weight)
-        mean = np.average(targets, weights=weights if len(weights) else None) * problem.fit_intercept
+        mean = (
+            np.average(targets, weights=weights if len(weights) else None) * problem.fit_intercept
+        )
         variance = np.average((targets - mean) ** 2, weights=weights if len(weights) else None)
         if self.weight == 0 and not self.head_start:
             self.table[INTERCEPT_ROW, 0] = mean
@@ -155,9 +163,18 @@ class Stream:
         self.target_variance += share * (variance - self.target_variance + (1 - share) * shift**2)
         self.target_mean += share * shift
 
-    def _run(self, problem: Problem, plan: Plan, table: np.ndarray, moments: np.ndarray, rate: float | None) -> None:
+    def _run(
+        self,
+        problem: Problem,
+        plan: Plan,
+        table: np.ndarray,
+        moments: np.ndarray,
+        rate: float | None,
+    ) -> None:
         spread = math.sqrt(self.target_variance) if problem.is_regression else 1.0
-        slope = min(spread, getattr(problem.examples.loss, "bound", 1.0)) * self.weight / self.n_rows
+        slope = (
+            min(spread, getattr(problem.examples.loss, "bound", 1.0)) * self.weight / self.n_rows
+        )
         row_length = max(self.n_entries / self.n_rows, 1.0)
         rate = (rate or _RATE) * spread / math.sqrt(row_length)
         rule = AdaptiveStep(
@@ -170,16 +187,22 @@ class Stream:
         )  # fmt: skip
         engine = Engine(plan, table)
         if plan.n_hot:
-            engine.damp_merges(self._contraction(engine, problem, moments, rate / (spread or 1.0) * row_length))
+            engine.damp_merges(
+                self._contraction(engine, problem, moments, rate / (spread or 1.0) * row_length)
+            )
         rows = order.shuffled(problem.n_rows, np.random.default_rng([self.seed, self.n_rows]))
         engine.run(rule, rows, 2 * problem.row_cost)
         if plan.n_hot:
             table[:] = engine.table
 
-    def _contraction(self, engine: Engine, problem: Problem, moments: np.ndarray, reach: float) -> np.ndarray:
+    def _contraction(
+        self, engine: Engine, problem: Problem, moments: np.ndarray, reach: float
+    ) -> np.ndarray:
         """The share of a hot weight's error that one row removes, a quarter into the batch."""
         counts = np.concatenate([[0, self.n_rows], moments[: engine.plan.n_hot, COUNT]])
         so_far = 1 - 0.75 * problem.n_rows / self.n_rows
         rates = np.zeros((len(counts), 2 * problem.width))  # G is added up whole
-        rates[:, : problem.width] = (reach * np.sqrt(counts / so_far) / self.n_rows + problem.l2)[:, None]
+        rates[:, : problem.width] = (reach * np.sqrt(counts / so_far) / self.n_rows + problem.l2)[
+            :, None
+        ]
         return rates

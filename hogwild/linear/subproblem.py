@@ -16,7 +16,9 @@ _DRIFT_ROW = 0
 class Subproblem:
     """Keeps `model`, a table, at the latest result."""
 
-    def __init__(self, problem: Problem, model: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
+    def __init__(
+        self, problem: Problem, model: np.ndarray, mean: np.ndarray, variance: np.ndarray
+    ) -> None:
         self.problem, self.model = problem, model
         n_columns, shape, dtype = problem.matrix.n_columns, problem.shape, model.dtype
 
@@ -38,10 +40,19 @@ class Subproblem:
         at_mean = np.einsum("j,j...", self.term.mean, self.term.result, dtype=float)
         self._level = self._last_level = self._centre = self.model[INTERCEPT_ROW] + at_mean
 
-    def recentre(self, table: np.ndarray, setting: Setting, momentum: float, totals: DualSums) -> float:
+    def recentre(
+        self, table: np.ndarray, setting: Setting, momentum: float, totals: DualSums
+    ) -> float:
         """Write the next epoch's weights into `table`, and return its dual objective there."""
-        self._last_intercept, self._last_drift = self.model[INTERCEPT_ROW].copy(), self._drift.copy()
-        sums = self._run(Recentre(self.term, table[N_GLOBALS:], setting.stiffness, momentum, self._drift, self._sums()))
+        self._last_intercept, self._last_drift = (
+            self.model[INTERCEPT_ROW].copy(),
+            self._drift.copy(),
+        )
+        sums = self._run(
+            Recentre(
+                self.term, table[N_GLOBALS:], setting.stiffness, momentum, self._drift, self._sums()
+            )
+        )
         self._centre = self._level + momentum * (self._level - self._last_level)
         self._last_level = self._level
         self._gamma, self._spread = setting.intercept, sums[proximal.SPREAD]
@@ -62,7 +73,9 @@ class Subproblem:
         fit_intercept = self.problem.fit_intercept
         imbalance = np.asarray((totals.positive - totals.negative) * fit_intercept)[None]
         self._drift[0] = -imbalance[0] if fit_intercept else table[_DRIFT_ROW]
-        sums = self._run(Settle(self.term, table[N_GLOBALS:], rebuilt, self._drift, imbalance, self._sums()))
+        sums = self._run(
+            Settle(self.term, table[N_GLOBALS:], rebuilt, self._drift, imbalance, self._sums())
+        )
         at_mean = sums[proximal.MEAN_OF_RESULT]
         self._level = self._centre + imbalance[0] / self._gamma if fit_intercept else at_mean
         self.model[INTERCEPT_ROW] = self._level - at_mean
@@ -88,7 +101,9 @@ class Subproblem:
         return np.zeros((self.problem.n_threads, proximal.N_SUMS, *self.problem.shape))
 
     def _run(self, task: Recentre | Settle) -> np.ndarray:
-        threads.run(task, self.problem.matrix.n_columns, self.problem.n_threads, 2 * self.model.size)
+        threads.run(
+            task, self.problem.matrix.n_columns, self.problem.n_threads, 2 * self.model.size
+        )
         sums = task.totals.sum(axis=0)
         sums[proximal.LARGEST] = task.totals[:, proximal.LARGEST].max(axis=0)
         return sums

@@ -20,13 +20,20 @@ class Targets(NamedTuple):
     prior: np.ndarray  # see Problem
     strata: np.ndarray | None = None  # each row's class, where it has exactly one
 
+    @property
+    def width(self) -> int:
+        """The cost of a visit to one column's weights, in visits to a single float."""
+        return 2 * self.values.shape[1] if self.n_outputs > 1 else 1
+
 
 def sample_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None:
         return NO_WEIGHTS
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}")
     if weights.min() < 0:
@@ -48,7 +55,9 @@ def _as_array(y: Any) -> Any:
 def numbers(y: Any, n_rows: int) -> np.ndarray:
     y = _as_array(y)
     if sparse.issparse(y) or y.ndim != 1 or y.dtype.kind not in "fiub":
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        y = column_or_1d(
+            check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True
+        )
     _check_length(y, n_rows)
     if not np.isfinite(y).all():
         raise ValueError("Input y contains NaN or infinity")
@@ -61,7 +70,11 @@ def labels(y: Any, n_rows: int) -> np.ndarray:
     _check_length(y if y.ndim else y[None], n_rows)
     if y.ndim != 2 or y.shape[1] == 1:
         return y if y.ndim == 1 else column_or_1d(y, warn=True)
-    y = y.astype(np.int8).toarray() if sparse.issparse(y) and np.isin(y.tocsr().data, (0, 1)).all() else y
+    y = (
+        y.astype(np.int8).toarray()
+        if sparse.issparse(y) and np.isin(y.tocsr().data, (0, 1)).all()
+        else y
+    )
     if sparse.issparse(y) or not np.isin(y, (0, 1)).all():
         raise ValueError("Unknown label type: a 2-D y must hold only 0 and 1, one column per label")
     return y.astype(bool)
@@ -83,14 +96,24 @@ def encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(y, return_inverse=True)
 
 
-def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    if class_weight == "balanced":
-        return totals.sum() / np.maximum(len(classes) * totals, 1e-300) * (totals > 0)
+def check_class_weight(class_weight: Any, classes: np.ndarray) -> None:
+    """Labels that the data lack are fine, as in a small fold, unless they look like a mistake."""
     known = classes.tolist()
-    unknown = [label for label in class_weight if label not in known]
+    unknown = (
+        []
+        if class_weight == "balanced"
+        else [label for label in class_weight if label not in known]
+    )
     if unknown and any(label not in class_weight for label in known):
         raise ValueError(f"class_weight names {unknown}, which are not among the classes {known}")
-    weights = np.array([class_weight.get(label, 1.0) for label in known], float)
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    if class_weight == "balanced":
+        return np.divide(
+            totals.sum() / len(classes), totals, out=np.zeros(len(totals)), where=totals > 0
+        )
+    weights = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("class_weight must be finite and not negative")
     return weights
@@ -118,7 +141,9 @@ def any_of_many(indicator: np.ndarray, weights: np.ndarray) -> Targets:
     return Targets(signs, weights, indicator.shape[1], lanes.pack(shares[None], float)[0])
 
 
-def hold_out(targets: Targets, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def hold_out(
+    targets: Targets, share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Training and held-out weights. Masking rows saves a copy of the matrix."""
     n_rows = len(targets.values)
     weights = targets.weights if len(targets.weights) else np.ones(n_rows)

@@ -1,0 +1,3 @@
+from hogwild.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""SDCA over Dask workers. `hogwild.dask` is its public face."""

@@ -1,0 +1,83 @@
+"""Raw user and item ids, and their numbers."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hogwild.engine import inputs
+
+
+def columns(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The users and the items of an array, a DataFrame or a list of pairs."""
+    if not hasattr(pairs, "shape"):
+        pairs = (
+            np.array(pairs, object).reshape(-1, 2) if len(pairs) == 0 else np.array(pairs, object)
+        )
+    if len(pairs.shape) != 2 or pairs.shape[1] != 2:
+        raise ValueError(f"expected (user, item) pairs, of shape (n, 2), not shape {pairs.shape}")
+    table = pairs.iloc if hasattr(pairs, "iloc") else np.asarray(pairs)
+    return clean(table[:, 0], "user"), clean(table[:, 1], "item")
+
+
+def cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The users, items and ratings of a sparse matrix. A stored 0 is a rating."""
+    if matrix.format == "coo":  # converting would add up repeated ratings
+        stored = sparse.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
+    else:
+        stored = inputs.to_scipy(inputs.as_matrix(matrix, 1, distinct=False)).tocoo()
+    return stored.row, stored.col, stored.data
+
+
+def clean(ids: Any, what: str) -> np.ndarray:
+    """Ids as an array of integers or of strings."""
+    ids = np.asarray(ids) if hasattr(ids, "dtype") else np.array(ids, object)
+    if ids.dtype == object:
+        kinds = set(map(type, ids))
+        if kinds and all(issubclass(kind, str) for kind in kinds):
+            return ids.astype(str)
+        if all(issubclass(kind, Integral) for kind in kinds):
+            fits = not len(ids) or (ids.min() >= -(2**63) and ids.max() < 2**63)
+            return ids.astype(np.int64) if fits else ids
+        if not all(issubclass(kind, Integral | float) for kind in kinds):
+            raise ValueError(f"{what} ids must be all integers or all strings, with none missing")
+        ids = ids.astype(float)
+    if ids.dtype.kind == "f":
+        if not (np.abs(ids) <= 2 ** (np.finfo(ids.dtype).nmant + 1)).all() or (ids % 1).any():
+            raise ValueError(
+                f"{what} ids are floats that are missing, fractional or too large to be exact"
+            )
+        return ids.astype(np.int64)
+    if ids.dtype == np.uint64:  # NumPy would compare these with signed ids as floats
+        return ids.astype(np.int64 if ids.max(initial=0) < 2**63 else object)
+    if ids.dtype.kind not in "iuUS":
+        raise ValueError(f"{what} ids must be integers or strings, not {ids.dtype}")
+    return ids.astype(str) if ids.dtype.kind == "S" else ids
+
+
+def number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct ids in order, each entry's place among them, and their counts."""
+    if ids.dtype.kind in "iu" and ids.min() >= 0 and ids.max() < 4 * len(ids):  # no need to sort
+        ids = np.ascontiguousarray(ids, np.intp)
+        counts = np.bincount(ids)
+        known = np.flatnonzero(counts)
+        return (
+            known,
+            ids if len(known) == len(counts) else (np.cumsum(counts > 0) - 1)[ids],
+            counts[known],
+        )
+    return np.unique(ids, return_inverse=True, return_counts=True)
+
+
+def look_up(ids: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
+    """Each id's place among the known ones, or −1."""
+    if not len(ids):
+        return np.zeros(0, np.intp)
+    kinds = ["strings" if array.dtype.kind == "U" else "integers" for array in (ids, known)]
+    if kinds[0] != kinds[1]:
+        raise ValueError(
+            f"these {what} ids are {kinds[0]}, but the model was trained on {kinds[1]}"
+        )
+    places = np.minimum(np.searchsorted(known, ids), len(known) - 1)
+    return np.where(known[places] == ids, places, -1)

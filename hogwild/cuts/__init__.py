@@ -1,0 +1,1 @@
+"""Minimum cuts with two labels or more."""

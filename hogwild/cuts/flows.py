@@ -1,0 +1,180 @@
+"""The kernels of a cut: a dual method for its linear relaxation.
+
+Each node has a share pₖ of each label, and an edge costs w · ‖p_u − p_v‖₁ / 2. An edge carries a
+flow of cost for each label, of at most w / 2 either way. Any flows give the lower bound
+
+    Σ over nodes of  minₖ (costₖ + inflowₖ).
+
+The flows maximise the dual of the relaxation plus ‖p − centre‖² / (2 · mobility), and the centre
+then moves to p. The engine holds each node's potential, centre − mobility · (cost + inflow), which
+clipped to [0, 1] is p. Two labels need one share only: that of label 1, with flows of at most w.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.engine.jit import compiled, inlined
+from hogwild.engine.lanes import (
+    Value,
+    add,
+    if_positive,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    rounded,
+    store,
+    width,
+    zero,
+)
+from hogwild.engine.pairs import Pairs
+from hogwild.engine.order import Order
+from hogwild.engine.weights import Weights
+
+_CAUTION = 0.9  # of the exact step: with the moving centre, longer ones oscillate for ever
+
+
+@inlined
+def _share(potential: Value) -> Value:
+    return minimum(maximum(potential, rounded(0.0, potential)), rounded(1.0, potential))
+
+
+@compiled
+class FlowStep(NamedTuple):
+    """Move cost from the end with less of a label to the end with more, until their shares agree."""
+
+    edges: Pairs
+    capacity: np.ndarray
+    flows: np.ndarray
+    mobility: np.ndarray
+
+    def footprint(self) -> Pairs:
+        return self.edges
+
+    def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
+        pass
+
+    def step(self, edge: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
+        u, v = self.edges.both(edge)
+        disagreement = zero(scratch)
+        for k in range(width(scratch)):
+            store(scratch, 0, k, _share(weights.get(u, k)) - _share(weights.get(v, k)))
+            disagreement += abs(load(scratch, 0, k))
+        if lane_sum(disagreement) == 0:
+            return False
+        capacity = load(self.capacity, edge, 0)
+        rate = rounded(_CAUTION, capacity) / (load(self.mobility, u, 0) + load(self.mobility, v, 0))
+        for k in range(width(scratch)):
+            old = load(self.flows, edge, k)
+            new = minimum(maximum(old + rate * load(scratch, 0, k), -capacity), capacity)
+            store(self.flows, edge, k, new)
+            store(scratch, 0, k, new - old)
+        return True
+
+    def write(self, edge: int, weights: Weights, scratch: np.ndarray) -> None:
+        u, v = self.edges.both(edge)
+        for k in range(width(scratch)):
+            weights.increase(u, k, -load(self.mobility, u, 0) * load(scratch, 0, k))
+            weights.increase(v, k, load(self.mobility, v, 0) * load(scratch, 0, k))
+
+
+@inlined
+def _normalise(potentials: np.ndarray, node: int) -> None:
+    """Shift a node's potentials so that its shares sum to 1 (Michelot's projection)."""
+    if potentials.ndim == 1:
+        return
+    largest = zero(potentials) - np.inf
+    for k in range(width(potentials)):
+        largest = maximum(largest, load(potentials, node, k))
+    shift, n_active = lane_max(largest) - 1.0, np.inf
+    while True:
+        total, count = zero(potentials), zero(potentials)
+        for k in range(width(potentials)):
+            above = load(potentials, node, k) - shift
+            total += maximum(above, 0.0)
+            count += if_positive(above, 1.0, 0.0)
+        if not 0 < lane_sum(count) < n_active:
+            break
+        n_active = lane_sum(count)
+        shift += (lane_sum(total) - 1.0) / n_active
+    for k in range(width(potentials)):
+        store(potentials, node, k, load(potentials, node, k) - shift)
+
+
+@compiled
+class Recentre(NamedTuple):
+    potentials: np.ndarray
+    centre: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for node in range(start, stop):
+            _normalise(self.potentials, node)
+            for k in range(width(self.centre)):
+                potential = load(self.potentials, node, k)
+                store(
+                    self.potentials,
+                    node,
+                    k,
+                    potential + _share(potential) - load(self.centre, node, k),
+                )
+                store(self.centre, node, k, _share(potential))
+            _normalise(self.potentials, node)
+
+
+@compiled
+class SumEdges(NamedTuple):
+    """In float64: the inflows, and what the edges cost under the shares and under the labels."""
+
+    edges: Pairs
+    weights: np.ndarray
+    flows: np.ndarray
+    shares: np.ndarray
+    labels: np.ndarray
+    inflows: np.ndarray  # a copy for each thread
+    totals: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        inflows, relaxed, cut = self.inflows[thread], zero(self.inflows[thread]), 0.0
+        for edge in range(start, stop):
+            u, v = self.edges.both(edge)
+            weight = load(self.weights, edge, 0)
+            cut += weight * (load(self.labels, u, 0) != load(self.labels, v, 0))
+            for k in range(width(inflows)):
+                flow = rounded(load(self.flows, edge, k), inflows)
+                add(inflows, u, k, flow)
+                add(inflows, v, k, -flow)
+                relaxed += weight * rounded(
+                    abs(load(self.shares, u, k) - load(self.shares, v, k)), inflows
+                )
+        add(self.totals, thread, 0, cut)
+        add(self.totals, thread, 1, lane_sum(relaxed))
+
+
+@compiled
+class SumNodes(NamedTuple):
+    """The nodes' part of the relaxed energy and the lower bound. Also repairs the potentials."""
+
+    costs: np.ndarray
+    inflows: np.ndarray
+    centre: np.ndarray
+    mobility: np.ndarray
+    potentials: np.ndarray
+    totals: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        relaxed, bound = zero(self.inflows), 0.0
+        for node in range(start, stop):
+            # With two labels, label 0 is the one that is left out, and it costs nothing.
+            cheapest = zero(self.inflows) + (0.0 if self.costs.ndim == 1 else np.inf)
+            for k in range(width(self.costs)):
+                cost, share = load(self.costs, node, k), load(self.centre, node, k)
+                total = cost + load(self.inflows, node, k)
+                cheapest = minimum(cheapest, total)
+                relaxed += share * cost
+                store(self.potentials, node, k, share - load(self.mobility, node, 0) * total)
+            bound -= lane_max(-cheapest)
+            _normalise(self.potentials, node)
+        add(self.totals, thread, 2, lane_sum(relaxed))
+        add(self.totals, thread, 3, bound)

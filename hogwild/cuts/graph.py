@@ -1,0 +1,116 @@
+"""A symmetric adjacency matrix, checked and turned into a list of edges."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hogwild.engine import inputs, threads
+from hogwild.engine.jit import compiled, inlined
+from hogwild.engine.lanes import load, store
+from hogwild.engine.matrix import Matrix
+
+_SYMMETRY = 1e-6  # relative: what rounding in the making of the weights can explain
+
+
+class Graph(NamedTuple):
+    ends: np.ndarray
+    weights: np.ndarray
+    strength: np.ndarray  # each node's total weight
+
+
+def read(adjacency: Any, n_threads: int) -> Graph:
+    if not sparse.issparse(adjacency):
+        adjacency = sparse.csr_matrix(np.asarray(adjacency))
+    if adjacency.shape[0] != adjacency.shape[-1] or adjacency.shape[0] == 0:
+        raise ValueError(
+            f"adjacency must be square with a node or more, not of shape {adjacency.shape}"
+        )
+    matrix = inputs.as_matrix(adjacency, n_threads)
+    n_nodes = matrix.n_rows
+    starts, strength = np.zeros(n_nodes + 1, np.int64), np.empty(n_nodes)
+    verdicts = np.zeros((n_threads, 16), np.uint64)
+    bits = matrix.values.view(f"u{matrix.values.itemsize}")
+    threads.run(
+        _Survey(matrix, bits, starts[1:], strength, verdicts), n_nodes, n_threads, matrix.cost
+    )
+    checksum, negative = verdicts.sum(axis=0)[:2]
+    if negative:
+        raise ValueError("adjacency holds a negative weight; a cut needs weights of 0 or more")
+    if checksum:
+        _require_symmetry(inputs.to_scipy(matrix))
+    np.cumsum(starts, out=starts)
+    graph = Graph(
+        np.empty((starts[-1], 2), np.int32), np.empty(starts[-1], matrix.values.dtype), strength
+    )
+    threads.run(_ListEdges(matrix, starts, graph), n_nodes, n_threads, matrix.cost)
+    return graph
+
+
+def _require_symmetry(adjacency: sparse.csr_matrix) -> None:
+    excess = (abs(adjacency - adjacency.T) - _SYMMETRY * adjacency).tocoo()
+    if excess.nnz and excess.data.max() > 0:
+        u, v = excess.row[excess.data.argmax()], excess.col[excess.data.argmax()]
+        raise ValueError(
+            f"adjacency is not symmetric: [{u}, {v}] is {adjacency[u, v]:g} but [{v}, {u}] is "
+            f"{adjacency[v, u]:g}. If it lists each edge once, pass adjacency + adjacency.T"
+        )
+
+
+@compiled
+class _Survey(NamedTuple):
+    """Hashes that cancel between the two triangles prove symmetry without a transpose."""
+
+    matrix: Matrix
+    bits: np.ndarray
+    n_edges: np.ndarray
+    strength: np.ndarray
+    verdicts: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        checksum, negative = np.uint64(0), False
+        for node in range(start, stop):
+            n_edges, strength = 0, 0.0
+            position, last = self.matrix.span(node)
+            while position < last:
+                other, weight = self.matrix.entry(position, 0)
+                negative |= weight < 0
+                if weight != 0 and other != node:
+                    key = _mix(
+                        _mix(np.uint64(min(node, other) << 32 | max(node, other)))
+                        + load(self.bits, position, 0)
+                    )
+                    checksum = checksum + key if other > node else checksum - key
+                    n_edges += other > node
+                    strength += weight
+                position += 1
+            self.n_edges[node], self.strength[node] = n_edges, strength
+        self.verdicts[thread, 0] += checksum
+        self.verdicts[thread, 1] += np.uint64(negative)
+
+
+@inlined
+def _mix(key: np.uint64) -> np.uint64:
+    key = (key ^ (key >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return key ^ (key >> np.uint64(32))
+
+
+@compiled
+class _ListEdges(NamedTuple):
+    matrix: Matrix
+    starts: np.ndarray
+    graph: Graph
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        edge = self.starts[start]
+        for node in range(start, stop):
+            position, last = self.matrix.span(node)
+            while position < last:
+                other, weight = self.matrix.entry(position, 0)
+                if weight != 0 and other > node:
+                    store(self.graph.ends, edge, 0, node)
+                    store(self.graph.ends, edge, 1, other)
+                    store(self.graph.weights, edge, 0, weight)
+                    edge += 1
+                position += 1

@@ -1,0 +1,30 @@
+"""Terms that touch two coordinates each: ratings, and edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.engine.intrinsics import prefetch_all
+from hogwild.engine.jit import compiled
+from hogwild.engine.lanes import load
+from hogwild.engine.weights import Weights
+
+
+@compiled
+class Pairs(NamedTuple):
+    ends: np.ndarray  # (terms, 2), int32; the two of a term differ
+
+    def both(self, term: int) -> tuple[int, int]:
+        return np.intp(load(self.ends, term, 0)), np.intp(load(self.ends, term, 1))  # type: ignore[return-value]
+
+    def n_touched(self, term: int) -> int:
+        return 2
+
+    def touched(self, term: int, i: int) -> int:
+        first, second = self.both(term)
+        return max(first, second) if i else min(first, second)
+
+    def prefetch_weights(self, term: int, weights: Weights) -> None:
+        first, second = self.both(term)
+        prefetch_all(weights.table, weights.slot(first))
+        prefetch_all(weights.table, weights.slot(second))
