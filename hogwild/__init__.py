@@ -36,7 +36,7 @@ _HOMES = {
     "save_model": "io.models",
     "simulate": "estimator",
 }
-__all__ = [*_HOMES, "bounds"]  # noqa: PLE0604
+__all__ = [*_HOMES, "bounds"]
 
 
 def __getattr__(name: str) -> Any:

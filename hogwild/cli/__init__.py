@@ -1,5 +1,7 @@
 """The `hogwild` command. Only click is imported until a command runs, so that help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Callable
@@ -206,6 +208,10 @@ def convert(data: tuple[str, ...], output: str, as_json: bool, **options: Any) -
 
 def main() -> None:
     """Run a command. A user's mistake gets one line, never a traceback."""
+    # Importing SciPy and scikit-learn makes so many objects that collecting them, on the way in
+    # and again at exit, takes longer than training on a small file.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: click.echo(f"warning: {message}", err=True)
     try:
         hogwild(prog_name="hogwild", standalone_mode=False)

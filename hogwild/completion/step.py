@@ -12,8 +12,8 @@ from hogwild.engine import threads
 from hogwild.engine.intrinsics import prefetch
 from hogwild.engine.jit import compiled, inlined
 from hogwild.engine.lanes import Value, lane_sum, load, store, width, zero
-from hogwild.engine.pairs import Pairs
 from hogwild.engine.order import Order
+from hogwild.engine.pairs import Pairs
 from hogwild.engine.weights import N_GLOBALS, Weights, plain
 
 _AHEAD = 16  # ratings that take as long as a trip to memory

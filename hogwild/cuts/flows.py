@@ -29,8 +29,8 @@ from hogwild.engine.lanes import (
     width,
     zero,
 )
-from hogwild.engine.pairs import Pairs
 from hogwild.engine.order import Order
+from hogwild.engine.pairs import Pairs
 from hogwild.engine.weights import Weights
 
 _CAUTION = 0.9  # of the exact step: with the moving centre, longer ones oscillate for ever

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import caching, types
+from numba.core.runtime import rtsys
 from numba.core.typing import templates
 from numba.extending import lower_builtin, register_jitable
 
@@ -121,9 +122,11 @@ class _PackageCache(caching.FunctionCache):
         name = f"{self._impl.filename_base}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
         self._cache_file = _CacheFile(self._cache_path, name, _source_hash())
 
-    def _load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import every implementation it has, which only compiling needs."""
+        rtsys.initialize(context)
         self._select(signature, context.codegen())
-        return super()._load_overload(signature, context)
+        return self._load_overload(signature, context)
 
     def _save_overload(self, signature: Any, result: Any) -> None:
         self._select(signature, result.codegen)

@@ -321,6 +321,12 @@ def address(context: Any, builder: Any, array: Any, value: Any, i: Any, k: Any =
 
 
 def _pointer(context: Any, builder: Any, array: Any, values: Any) -> Any:
+    if context.enable_boundscheck:
+        shape = context.make_array(array)(context, builder, values[0]).shape
+        for axis in range(min(array.ndim, 2)):
+            cgutils.do_boundscheck(
+                context, builder, values[1 + axis], builder.extract_value(shape, axis)
+            )
     pointer = address(context, builder, array, *values[:3])
     if array.ndim < 3:
         return pointer

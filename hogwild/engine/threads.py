@@ -155,7 +155,7 @@ def _fan_out_address() -> int:
     return types.CompileResultWAP(_fan_out.overloads[signature]).address
 
 
-@cached(no_cfunc_wrapper=True)
+@cached(no_cfunc_wrapper=True, _nrt=False)
 def _launch(job: tuple[Any, ...], fan_out: int, threads: int) -> None:
     """Run a job on `threads` threads of the pool or, with no `fan_out`, as thread `threads`."""
     entry, payload = _addresses(job)

@@ -4,7 +4,6 @@ A row's term of the objective carries the penalty of its own features, each divi
 rows that hold it. The terms then average to the objective, and a step touches only its row.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,8 @@ from hogwild.engine.engine import Engine
 from hogwild.engine.jit import compiled, inlined
 from hogwild.engine.lanes import Value, lane_max, load, minimum, rounded, store
 from hogwild.engine.matrix import Matrix
-from hogwild.engine.plan import Plan
 from hogwild.engine.order import Order
+from hogwild.engine.plan import Plan
 from hogwild.engine.weights import Weights
 from hogwild.linear.duals import scorer
 from hogwild.linear.losses import DUAL, soft_threshold

@@ -20,8 +20,8 @@ from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import load, sqrt
 from hogwild.engine.matrix import Matrix
-from hogwild.engine.plan import Plan
 from hogwild.engine.order import Order
+from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.linear.losses import DUAL, soft_threshold
 from hogwild.linear.problem import INTERCEPT, INTERCEPT_ROW, Examples, Problem

@@ -1,0 +1,182 @@
+import gzip
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
+
+import numpy as np
+import pytest
+
+import hogwild
+from hogwild import cli
+from tests.support import TEST, TRAIN, objective, small
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.showwarning", None)
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
+
+    def run(command, *paths, status=0):
+        monkeypatch.setattr(sys, "argv", ["hogwild", *command.split(), *map(str, paths)])
+        try:
+            cli.main()
+        except SystemExit as stop:
+            assert stop.code == status, capsys.readouterr().err
+        else:
+            assert status == 0
+        return capsys.readouterr()
+
+    return run
+
+
+def test_train_then_predict(run):
+    facts = json.loads(run("train -o m --json --plot curve.png --test", TEST, TRAIN).out)
+    model = hogwild.load_model("m")
+    assert facts["objective"] == pytest.approx(objective(model, *hogwild.load_svmlight(TRAIN)))
+    X, y = hogwild.load_svmlight(TEST, model.n_features_in_)
+    out, err = run("predict m --json", TEST)
+    assert out.split() == [str(int(label)) for label in model.predict(X)]
+    assert json.loads(err)["accuracy"] == facts["test"]["accuracy"] == model.score(X, y) > 0.94
+    with open("curve.png", "rb") as picture:
+        assert picture.read(4) == b"\x89PNG"
+
+
+def test_options_reach_the_estimator(run):
+    run(
+        "train -o m --loss log_loss -c 2 --class-weight 1=3 --no-fit-intercept --tol none --max-iter 3",
+        TRAIN,
+        TRAIN,
+    )
+    model = hogwild.load_model("m")
+    assert (model.alpha, model.class_weight, model.n_iter_) == (1 / 32_000, {1: 3}, 3)
+    assert not model.intercept_.any()
+    chances = np.loadtxt(run("predict m -p", TEST).out.splitlines())
+    np.testing.assert_allclose(
+        chances,
+        model.predict_proba(hogwild.load_svmlight(TEST, model.n_features_in_)[0]),
+        rtol=1e-6,
+    )
+
+
+def test_regression_on_wider_and_narrower_files(run, tmp_path):
+    X, y = small(n_classes=0)
+    hogwild.dump_svmlight(X, y, "train")
+    run("train train -o m --loss squared_error -c 1")
+    model = hogwild.load_model("m")
+    assert model.alpha == 1 / (2 * len(y))
+    for line in "0 1:2", "0 1:2 500:7":
+        (tmp_path / "test").write_text(line)
+        assert float(run("predict m test").out) == pytest.approx(
+            2 * model.coef_[1] + model.intercept_[0]
+        )
+
+
+def test_many_labels(run, tmp_path):
+    (tmp_path / "data").write_text("3,10 0:1 1:1\n3 0:1\n10 1:1\n 2:1\n" * 5)
+    run("train data -o m --multilabel")
+    run("train data -o m --init m --cv 2 --alphas 0.001")
+    out, err = run("predict m data")
+    assert out.split("\n")[:4] == ["3,10", "3", "10", ""]
+    assert "micro_f1   1\n" in err
+
+
+def test_search_agrees_with_scikit_learn(run):
+    from sklearn.model_selection import cross_val_score
+
+    facts = json.loads(run("train -o m --cv 4 --json --random-state 0", TRAIN).out)
+    assert 3e-5 < facts["alpha"] == hogwild.load_model("m").alpha < 4e-4
+    expected = cross_val_score(
+        hogwild.HogwildClassifier(alpha=1e-3), *hogwild.load_svmlight(TRAIN), cv=4
+    )
+    assert facts["cv"]["0.001"] == pytest.approx(expected.mean(), abs=0.006)
+
+
+def test_starting_from_a_model(run, tmp_path):
+    cold = json.loads(run("train -o m --loss log_loss --tol 1e-7 --json", TRAIN).out)
+    (tmp_path / "wider").write_bytes(TRAIN.read_bytes() + b"1 9999:1e-9\n")
+    warm = json.loads(run("train wider -o m --init m --json --tol 1e-4").out)
+    assert (warm["loss"], warm["features"]) == ("log_loss", 10_000)
+    assert warm["epochs"] <= 2 < cold["epochs"]
+
+
+def test_convert_and_analyze(run):
+    assert json.loads(run("convert -o store --json", TRAIN).out)["rows"] == 8000
+    run("train store -o m")
+    assert run("predict m store").out == run("predict m", TRAIN).out
+    report = json.loads(run("analyze store --json --n-workers 8").out)
+    assert (
+        report["average_degree"]
+        == hogwild.analyze_conflicts(hogwild.load_svmlight(TRAIN)[0]).average_degree
+    )
+    assert "will use 8 threads" in run("analyze --n-workers 8", TRAIN).out
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train missing -o m", "does not exist"),
+        ("train bad -o m", "bad, line 2"),
+        ("train data", "--output"),
+        ("train data -o nowhere/m", "cannot write"),
+        ("train data -o data", "is an input"),
+        ("train data -o m --loss huber --class-weight balanced", "does not apply"),
+        ("train data -o m --l1-ratio 7", "l1_ratio"),
+        ("train data -o m --tol x", "--tol"),
+        ("train data -o m -c 1 --alpha 1", "only one"),
+        ("train data -o m --plot curve.doc", ".png"),
+        ("train data -o m -j 0", "n_jobs"),
+        ("train data -o m --cv 9", "rows"),
+        ("train real -o m", "squared_error"),
+        ("train . -o m", "not a store"),
+        ("predict data data", "not a hogwild model"),
+        ("predict hinge data -p", "log_loss"),
+        ("convert data -o data", "already exists"),
+        ("trian", "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, tmp_path, command, cause):
+    for name, text in {
+        "data": "1 1:1\n2 2:1\n",
+        "bad": "1 1:1\n1 x\n",
+        "real": "1.5 1:1\n2 2:1",
+    }.items():
+        (tmp_path / name).write_text(text)
+    run("train data -o hinge")
+    with pytest.raises(SystemExit) as stop:
+        sys.argv = ["hogwild", *command.split()]
+        cli.main()
+    out, err = run("--version")
+    assert stop.value.code in (1, 2)
+    assert err.startswith("error: ") and cause in err and err.count("\n") == 1
+    assert out.count("\n") == 1 and not (tmp_path / "m").exists()
+
+
+COMMAND = [sys.executable, "-m", "hogwild"]
+
+
+def test_compressed_standard_input(tmp_path):
+    packed = gzip.compress(TRAIN.read_bytes())
+    subprocess.run([*COMMAND, "train", "-", "-o", tmp_path / "m"], input=packed, check=True)
+    assert hogwild.load_model(tmp_path / "m").n_samples_seen_ == 8000
+
+
+def test_a_terminal_gets_a_bar_and_ctrl_c_saves(tmp_path):
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 120))
+    options = ["--tol", "none", "--max-iter", str(10**9), "-o", tmp_path / "m"]
+    with subprocess.Popen([*COMMAND, "train", TRAIN, *options], stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while shown.count(b"gap=") < 3:
+            shown += os.read(screen, 1000)
+        process.send_signal(signal.SIGINT)
+        while b"interrupted" not in shown:
+            shown += os.read(screen, 1000)
+    assert process.returncode == 130
+    assert b"Traceback" not in shown
+    assert hogwild.load_model(tmp_path / "m").score(*hogwild.load_svmlight(TRAIN)) > 0.9

@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import hogwild
+from benchmarks import generators
+
+PAIRS, STARS = generators.ratings(110_000, 800, 400)
+TRAIN, TEST = slice(100_000), slice(100_000, None)
+
+
+def fit(pairs=PAIRS[TRAIN], ratings=STARS[TRAIN], **options):
+    return hogwild.MatrixCompletion(**{"rank": 14, "random_state": 0, **options}).fit(
+        pairs, ratings
+    )
+
+
+def rmse(predicted):
+    return np.sqrt(np.mean((predicted - STARS[TEST]) ** 2))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit()
+
+
+def test_as_good_as_alternating_least_squares(model):
+    rng, mean = np.random.default_rng(0), STARS[TRAIN].mean()
+    sides = [
+        rng.normal(0, 0.1, (800, 15)),
+        rng.normal(0, 0.1, (400, 15)),
+    ]  # the last column is the bias
+    for side in [0, 1] * 8:
+        for who in range(len(sides[side])):
+            own = PAIRS[TRAIN, side] == who
+            others = sides[1 - side][PAIRS[TRAIN][own, 1 - side]]
+            design = np.column_stack([others[:, :-1], np.ones(len(others))])
+            residuals = STARS[TRAIN][own] - mean - others[:, -1]
+            sides[side][who] = np.linalg.solve(
+                design.T @ design + 10 * np.eye(15), design.T @ residuals
+            )
+    users, items = sides[0][PAIRS[TEST, 0]], sides[1][PAIRS[TEST, 1]]
+    reference = mean + users[:, -1] + items[:, -1] + (users * items)[:, :-1].sum(axis=1)
+    assert rmse(model.predict(PAIRS[TEST])) < 1.015 * rmse(reference.clip(1, 5))
+    assert model.n_iter_ < 50 and np.isfinite(model.history_[0].held_out)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(0.25, -0.25), (25, -25)])
+def test_the_scale_does_not_matter(model, scale, shift):
+    other = fit(ratings=STARS[TRAIN] * scale + shift)
+    np.testing.assert_allclose(
+        (other.predict(PAIRS[TEST]) - shift) / scale, model.predict(PAIRS[TEST]), atol=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda pairs: pairs * 10**15 - 7,
+        lambda pairs: pairs.astype(np.uint64) + np.uint64(2**63),
+        lambda pairs: pairs.astype(float),
+        lambda pairs: pd.DataFrame(
+            {"user": [f"u{user:04}" for user in pairs[:, 0]], "item": pairs[:, 1]}
+        ),
+        lambda pairs: [(user, f"{item:04}") for user, item in pairs.tolist()],
+    ],
+)
+def test_ids_work_as_given(model, form):
+    np.testing.assert_array_equal(
+        fit(form(PAIRS[TRAIN])).predict(form(PAIRS[TEST])), model.predict(PAIRS[TEST])
+    )
+
+
+def test_a_sparse_matrix_with_stored_zeros_and_repeats(model):
+    matrix = sparse.coo_matrix((STARS[TRAIN] - 1, PAIRS[TRAIN].T))
+    np.testing.assert_allclose(
+        fit(matrix, None).predict(PAIRS[TEST]) + 1, model.predict(PAIRS[TEST]), atol=0.01
+    )
+    assert fit(sparse.csr_matrix(([0.0, 4.0], [0, 1], [0, 2])), None).mean_ == 2
+
+
+def test_unknown_ids(model):
+    expected = model.mean_ + np.array([model.item_bias_[5], model.user_bias_[7], 0])
+    np.testing.assert_allclose(model.predict([(-1, 5), (7, 10**9), (-1, -1)]), expected)
+
+
+def test_bad_input(model):
+    with pytest.raises(
+        ValueError, match="item ids are strings, but the model was trained on integers"
+    ):
+        model.predict([(1, "1")])
+    with pytest.raises(
+        ValueError, match="user ids are integers, but the model was trained on strings"
+    ):
+        fit([("a", 1), ("b", 2)], [1, 2]).predict([(1, 1)])
+    for pairs, ratings, cause in [
+        ([(1, 1), (None, 2)], [1, 2], "missing"),
+        (np.array([[1, np.nan]]), [1], "missing"),
+        ([(1, 1)], [np.nan], "NaN"),
+        ([(1, 1, 5)], [5], "pairs"),
+        ([], [], "no ratings"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            fit(pairs, ratings)
+
+
+def test_recommend_equals_brute_force(model):
+    items, scores = model.recommend([3, 700, -5], 5)
+    for user, found, values in zip([3, 700, -5], items, scores, strict=True):
+        truth = model.mean_ + model.item_bias_
+        if user >= 0:
+            truth = truth + model.user_bias_[user] + model.item_factors_ @ model.user_factors_[user]
+        truth[PAIRS[TRAIN][PAIRS[TRAIN, 0] == user, 1]] = -np.inf
+        np.testing.assert_array_equal(found, np.argsort(-truth)[:5])
+        np.testing.assert_allclose(values, truth[found], rtol=1e-5)
+    assert np.isinf(model.recommend(3, 10**6)[1][-1])
+
+
+def test_fold_in_is_about_as_good_as_training(model):
+    known = PAIRS[TRAIN, 0] % 10 != 0
+    other = fit(PAIRS[TRAIN][known], STARS[TRAIN][known])
+    before = other.recommend(11)[0]
+    for user in range(0, 800, 10):
+        own = PAIRS[TRAIN, 0] == user
+        other.fold_in(user, PAIRS[TRAIN][own, 1], STARS[TRAIN][own])
+    new = PAIRS[TEST, 0] % 10 == 0
+    errors = [np.std(each.predict(PAIRS[TEST][new]) - STARS[TEST][new]) for each in (other, model)]
+    assert errors[0] < 1.02 * errors[1]
+    assert not set(other.recommend(790, 50)[0]) & set(PAIRS[TRAIN][own, 1])
+    np.testing.assert_array_equal(other.recommend(11)[0], before)
+
+
+@pytest.mark.parametrize("mode", ["hogwild", "atomic", "locked"])
+def test_threads(model, mode):
+    racing = fit(mode=mode, n_jobs=2)
+    assert racing.plan_.n_threads == 2
+    assert rmse(racing.predict(PAIRS[TEST])) < 1.02 * rmse(model.predict(PAIRS[TEST]))
+
+
+def test_64_simulated_workers(model):
+    crowd = hogwild.simulate(model, PAIRS[TRAIN], STARS[TRAIN], n_workers=64)
+    assert crowd.plan_.n_threads == 64
+    assert rmse(crowd.predict(PAIRS[TEST])) < 1.02 * rmse(model.predict(PAIRS[TEST]))
+
+
+def test_an_outlier_makes_it_back_off_not_overflow():
+    ratings = STARS[TRAIN].copy()
+    ratings[::5000] = 1e6
+    assert np.isfinite(fit(ratings=ratings).predict(PAIRS[TEST])).all()

@@ -1,0 +1,101 @@
+"""The estimators as parts of scikit-learn."""
+
+import numpy as np
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import hogwild
+from tests.support import estimator, objective, small
+
+# These demand 1e-7. test_inputs.py has the same property at `tol`.
+EXCEPTIONS = dict.fromkeys(
+    [
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ],
+    "equal to within tol only",
+)
+
+
+@parametrize_with_checks(
+    [
+        hogwild.HogwildClassifier(),
+        hogwild.HogwildClassifier("log_loss"),
+        hogwild.HogwildRegressor(),
+    ],
+    expected_failed_checks=lambda _: EXCEPTIONS,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_same_seed_gives_the_same_bits(text):
+    first, second, other = (
+        estimator("log_loss", mode="serial", random_state=seed).fit(*text) for seed in (1, 1, 2)
+    )
+    np.testing.assert_array_equal(first.coef_, second.coef_)
+    assert (first.coef_ != other.coef_).any()
+
+
+def test_small_inputs_get_one_thread():
+    assert estimator("hinge").fit(*small()).plan_.n_threads == 1
+
+
+def test_checks_are_made_only_when_needed(text):
+    quiet = estimator("log_loss", tol=None, max_iter=6).fit(*text)
+    assert [check.epoch for check in quiet.history_] == [6]
+    model = estimator("log_loss", mode="serial").fit(*text)
+    assert len(model.history_) < model.n_iter_
+
+
+def test_verbose_shows_a_bar_and_checks_every_epoch(capsys):
+    model = estimator("log_loss", verbose=1).fit(*small())
+    assert "gap=" in capsys.readouterr().err
+    assert [check.epoch for check in model.history_] == list(range(1, model.n_iter_ + 1))
+    assert (np.diff([check.seconds for check in model.history_]) > 0).all()
+
+
+def test_callback_sees_the_model_and_can_stop():
+    X, y = small()
+    seen = []
+
+    def watch(model, check):
+        seen.append((objective(model, X, y), model.objective_))
+        return check.epoch == 3
+
+    assert estimator("hinge", callback=watch).fit(X, y).n_iter_ == len(seen) == 3
+    np.testing.assert_allclose(*zip(*seen, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("loss", "n_classes"), [("log_loss", 2), ("log_loss", 4), ("squared_error", 0)]
+)
+def test_warm_start_saves_epochs(loss, n_classes):
+    X, y = small(n_classes=n_classes)
+    model = estimator(loss, warm_start=True, alpha=0.01, tol=1e-8).fit(X, y)
+    cold, best = model.n_iter_, model.objective_
+    assert model.fit(X, y).n_iter_ <= cold / 3
+    assert model.objective_ == pytest.approx(best, rel=1e-7)
+    with pytest.raises(ValueError, match="same features"):
+        model.fit(X[:, :3], y)
+
+
+def test_early_stopping_returns_the_best_held_out_epoch():
+    X, y = small(300, 200)
+    model = estimator("log_loss", alpha=1e-9, early_stopping=True, n_iter_no_change=3).fit(X, y)
+    best = min(model.history_, key=lambda check: check.held_out)
+    assert model.n_iter_ == best.epoch + 3
+    assert model.objective_ == best.objective
+
+
+def test_an_interrupt_leaves_a_usable_model():
+    X, y = small()
+
+    def interrupt(model, check):
+        if check.epoch == 4:
+            raise KeyboardInterrupt
+
+    model = estimator("hinge", callback=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert objective(model, X, y) == pytest.approx(min(check.objective for check in model.history_))

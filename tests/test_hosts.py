@@ -1,0 +1,176 @@
+"""Good behaviour inside other programs. Each case runs in a process of its own."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, run_python
+
+SETUP = """
+        import numba, numpy as np, hogwild
+        from tests.support import documents, estimator
+        X, y = documents()
+        def fit(*_):
+            model = estimator("log_loss", n_jobs=2).fit(X, y)
+            assert model.gap_ <= 1e-3 and model.score(X, y) > 0.7
+"""
+
+
+def test_importing_loads_nothing_heavy():
+    run_python(
+        "import sys, hogwild.cli; assert not {'numpy', 'numba', 'sklearn'} & set(sys.modules)"
+    )
+
+
+def test_meta_estimators():
+    run_python(
+        SETUP
+        + """
+        from sklearn.calibration import CalibratedClassifierCV
+        from sklearn.feature_extraction.text import TfidfTransformer
+        from sklearn.model_selection import GridSearchCV
+        from sklearn.pipeline import Pipeline
+        pipeline = Pipeline([("tfidf", TfidfTransformer()), ("svm", estimator("hinge"))])
+        search = GridSearchCV(pipeline, {"svm__alpha": [1.0, 1e-4]}, cv=2, n_jobs=2, error_score="raise")
+        assert search.fit(X, y).best_params_ == {"svm__alpha": 1e-4}
+        chances = CalibratedClassifierCV(estimator("hinge"), cv=2).fit(X, y).predict_proba(X)[:, 1]
+        assert abs(chances.mean() - np.mean(y > 0)) < 0.03
+    """
+    )
+
+
+@pytest.mark.parametrize("layer", ["omp", "workqueue", "tbb"])
+def test_python_threads_and_forks_under_each_layer(layer):
+    libraries = Path(sys.prefix, "lib")
+    if layer == "tbb" and not (
+        any(libraries.glob("libtbb.so*")) and importlib.util.find_spec("numba.np.ufunc.tbbpool")
+    ):
+        pytest.skip("TBB is not installed")
+    code = (
+        SETUP
+        + f"""
+        import multiprocessing, os
+        from concurrent.futures import ThreadPoolExecutor
+        numba.set_num_threads(1)
+        fit()
+        assert numba.threading_layer() == {layer!r} and numba.get_num_threads() == 1
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(fit, range(12)))
+        if (child := os.fork()) == 0:
+            fit()
+            os._exit(42)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 42
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map_async(fit, range(2)).get(100)
+        fit()
+    """
+    )
+    run_python(code, NUMBA_THREADING_LAYER=layer, LD_LIBRARY_PATH=str(libraries))
+
+
+def test_a_cpu_quota_limits_the_threads():
+    # joblib reads this variable on the same path as a cgroup's quota.
+    code = (
+        SETUP
+        + """
+        assert estimator("log_loss", n_jobs=-1).fit(X, y).plan_.n_threads == 1
+    """
+    )
+    run_python(code, NUMBA_NUM_THREADS="16", LOKY_MAX_CPU_COUNT="1")
+
+
+def test_ctrl_c_is_seen_in_the_middle_of_an_epoch():
+    """Counted in rows, not seconds: an epoch that would take many seconds is left early."""
+    run_python("""
+        import os, signal, threading, time, numpy as np
+        from hogwild.engine import order
+        from hogwild.engine.engine import Engine, new_table
+        from hogwild.engine.pairs import Pairs
+        from hogwild.engine.plan import Plan
+        from tests.test_parallel import Increment
+        engine = Engine(Plan("hogwild", 2, 2, 1000), new_table(2, (), float))
+        rule = Increment(Pairs(np.tile(np.int32([0, 1]), (2**20, 1))), np.zeros(2**20))
+        endless = order.in_sequence(2**40)._replace(blocks=np.zeros(2**20, int), shift=20)
+        def interrupt():
+            while engine.weights[0] == 0:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt).start()
+        try:
+            engine.run(rule, endless, 10.0)
+        except KeyboardInterrupt:
+            assert 0 < engine.weights[0] < 2**32
+        else:
+            raise AssertionError
+    """)
+
+
+def test_ctrl_c_stops_a_fit():
+    run_python(
+        SETUP
+        + """
+        import os, signal, threading
+        fit()
+        model = estimator("log_loss", n_jobs=2, tol=None, max_iter=10**9)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            model.fit(X, y)
+        except KeyboardInterrupt:
+            fit()
+        else:
+            raise AssertionError
+    """
+    )
+
+
+COMPILES = """
+    import sys
+    sys.path.insert(0, {folder!r})
+    import numpy as np, hogwild
+    from numba.core import event
+    assert hogwild.__file__.startswith({folder!r})
+    with event.install_recorder("numba:compile") as compiles:
+        {work}
+    print(len(compiles.buffer))
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    shutil.copytree(
+        ROOT / "hogwild", tmp_path / "hogwild", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    return tmp_path
+
+
+def test_a_second_process_compiles_nothing():
+    work = "from tests.support import *; X, y = hogwild.load_svmlight(TRAIN); estimator('hinge', n_jobs=2).fit(X, y).predict(X)"
+    code = COMPILES.format(folder=str(ROOT), work=work)
+    run_python(code)
+    assert int(run_python(code)) == 0
+
+
+def test_editing_a_callee_in_another_file_empties_the_cache(install):
+    work = "from hogwild.engine import inputs; inputs.as_matrix(np.eye(2), 1)"
+    code = COMPILES.format(folder=str(install), work=work)
+    assert (
+        int(run_python(code, NUMBA_CACHE_DIR="")) > 0 == int(run_python(code, NUMBA_CACHE_DIR=""))
+    )
+    with (install / "hogwild/engine/lanes.py").open("a") as source:
+        source.write("# edited\n")
+    assert int(run_python(code, NUMBA_CACHE_DIR="")) > 0
+
+
+def test_nowhere_to_write(install):
+    # Files in place of the folders stop root too, as permissions would not.
+    for folder in [*install.glob("hogwild/*/"), install / "hogwild"]:
+        (folder / "__pycache__").touch()
+    work = "assert hogwild.HogwildClassifier().fit(np.eye(2), [0, 1]).gap_ <= 1e-3"
+    code = COMPILES.format(folder=str(install), work=work)
+    nowhere = os.devnull + "/home"
+    assert int(run_python(code, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="")) > 0
+    assert not list(install.rglob("*.nbi"))

@@ -1,0 +1,186 @@
+"""Racing threads, real and simulated."""
+
+import tracemalloc
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import hogwild
+from hogwild.analysis import planner
+from hogwild.engine import order
+from hogwild.engine.engine import Engine, new_table
+from hogwild.engine.jit import compiled
+from hogwild.engine.pairs import Pairs
+from hogwild.engine.plan import Plan
+from tests.support import estimator, objective, run_python
+
+N_TERMS = 200_000
+
+
+@compiled
+class Increment(NamedTuple):
+    """Adds 1 to both coordinates and to a global one, and notes what it read."""
+
+    pairs: Pairs
+    read: np.ndarray
+
+    def footprint(self):
+        return self.pairs
+
+    def look_ahead(self, order, position, weights):
+        pass
+
+    def step(self, term, tick, weights, scratch):
+        self.read[term] = weights.get(1, 0)
+        return True
+
+    def write(self, term, weights, scratch):
+        weights.increase_global(-1, 0, 1.0)
+        for coordinate in self.pairs.both(term):
+            weights.increase(coordinate, 0, 1.0)
+
+
+def count(plan):
+    rule = Increment(Pairs(np.tile(np.int32([0, 1]), (N_TERMS, 1))), np.zeros(N_TERMS))
+    engine = Engine(plan, new_table(2, (), float))
+    engine.run(rule, order.in_sequence(N_TERMS), 1.0)
+    return engine.table[1:], rule.read
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "n_hot"), [("atomic", 0), ("atomic", 1), ("locked", 0), ("hogwild", 2)]
+)
+def test_no_write_is_lost(mode, n_hot, simulated):
+    totals, read = count(Plan(mode, 2, n_hot, period=100, simulated=simulated))
+    np.testing.assert_array_equal(totals, N_TERMS)
+    if mode == "locked":  # held from the read to the write
+        np.testing.assert_array_equal(np.sort(read), np.arange(N_TERMS))
+
+
+def test_simulated_reads_miss_one_write_of_each_other_worker():
+    _, read = count(Plan("atomic", 8, simulated=True))
+    np.testing.assert_array_equal(read, np.maximum(np.arange(N_TERMS) - 7, 0))
+
+
+def test_simulated_collisions_lose_shared_writes_only():
+    totals, _ = count(Plan("hogwild", 8, n_hot=1, period=100, simulated=True))
+    assert totals.tolist() == [N_TERMS, N_TERMS, N_TERMS / 8]
+
+
+@pytest.mark.parametrize("n_terms", [1, 17, 5000, 70_001])
+def test_orders_visit_every_term_once(n_terms):
+    parts = order.split(order.shuffled(n_terms, np.random.default_rng(0)), 7)
+    places = [(part, np.arange(part.length)) for part in parts]
+    terms = [
+        part.blocks[at >> part.shift] << part.shift | at % (1 << part.shift) for part, at in places
+    ]
+    np.testing.assert_array_equal(np.sort(np.concatenate(terms)), np.arange(n_terms))
+
+
+@pytest.mark.parametrize(
+    ("mode", "hot_features"),
+    [("hogwild", "auto"), ("hogwild", 0), ("hogwild", 100), ("atomic", 100), ("locked", "auto")],
+)
+def test_two_threads_reach_the_serial_optimum(text, mode, hot_features):
+    X, y = text
+    model = estimator("hinge", mode=mode, hot_features=hot_features, n_jobs=2).fit(X, y)
+    assert objective(model, X, y) <= 1.001 * estimator("hinge", mode="serial").fit(X, y).objective_
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss", "squared_error"])
+@pytest.mark.parametrize("data", ["text", "click", "sorted"])
+def test_simulated_crowds_need_few_more_epochs(request, data, loss):
+    X, y = request.getfixturevalue("text" if data == "sorted" else data)
+    if data == "sorted":
+        X, y = X[np.argsort(y)], np.sort(y)
+    serial = estimator(loss, mode="serial").fit(X, y)
+    for n_workers, allowed in (8, 1.5), (64, 2.5):
+        model = hogwild.simulate(estimator(loss), X, y, n_workers=n_workers)
+        assert model.plan_.n_threads == n_workers
+        assert objective(model, X, y) <= 1.001 * serial.objective_
+        assert model.n_iter_ <= allowed * serial.n_iter_
+        assert 0 < model.merge_work_ < 5 * X.nnz / len(y)
+
+
+@pytest.mark.parametrize(
+    ("loss", "options"), [("log_loss", {}), ("squared_hinge", {}), ("log_loss", {"penalty": "l1"})]
+)
+def test_many_classes_and_l1_at_64_workers(text, loss, options):
+    X = text[0][:10_000]
+    y = (X @ np.random.default_rng(0).normal(size=(X.shape[1], 2 if options else 5))).argmax(axis=1)
+    model = hogwild.simulate(estimator(loss, **options), X, y, n_workers=64)
+    assert (
+        objective(model, X, y)
+        <= 1.001 * estimator(loss, mode="serial", **options).fit(X, y).objective_
+    )
+
+
+@pytest.mark.parametrize("hot_features", ["auto", 0])
+@pytest.mark.parametrize("data", ["text", "click"])
+def test_sgd_at_64_workers(request, data, hot_features):
+    X, y = request.getfixturevalue(data)
+    options = {"solver": "sgd", "tol": None, "max_iter": 10}
+    model = hogwild.simulate(
+        estimator("log_loss", hot_features=hot_features, **options), X, y, n_workers=64
+    )
+    assert (
+        model.objective_
+        < 1.05 * estimator("log_loss", mode="serial", **options).fit(X, y).objective_
+    )
+
+
+def test_simulation_repeats_and_leaves_the_estimator_alone(text):
+    model = estimator("log_loss", random_state=None)
+    first, second = (hogwild.simulate(model, *text, n_workers=8) for _ in range(2))
+    np.testing.assert_array_equal(first.coef_, second.coef_)
+    assert first.plan_.simulated
+    assert not hasattr(model, "coef_")
+    assert not first.fit(*text).plan_.simulated
+
+
+@pytest.mark.parametrize("solver", ["sdca", "sgd"])
+def test_the_safeguard_undoes_epochs_and_backs_off(monkeypatch, solver):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_matrix(rng.normal(size=(4000, 1)) + 0.3 * rng.normal(size=(4000, 60)))
+    y = X @ rng.normal(size=60) + rng.normal(size=4000)
+    plan_for = planner.plan_for
+    monkeypatch.setattr(
+        planner, "plan_for", lambda *a: replace(plan_for(*a), n_hot=30, damping=1e-3)
+    )
+    options = {"tol": None, "max_iter": 200} if solver == "sgd" else {}
+    model = hogwild.simulate(
+        estimator("squared_error", solver=solver, alpha=0.01, **options), X, y, n_workers=64
+    )
+    assert model.plan_.back_offs > 0
+    best = estimator("squared_error", alpha=0.01, mode="serial").fit(X, y).objective_
+    assert objective(model, X, y) < (1.1 if solver == "sgd" else 1.001) * best
+
+
+def test_32_real_threads():
+    code = """
+        from tests.support import *
+        for X, y in documents(), clicks():
+            for loss in "hinge", "log_loss":
+                model = estimator(loss, n_jobs=32, max_iter=3, tol=None).fit(X, y)
+                assert model.plan_.n_threads > 2
+                model.set_params(tol=1e-3, max_iter=1000).fit(X, y)
+                best = estimator(loss, mode="serial").fit(X, y).objective_
+                assert model.gap_ <= 1e-3 and objective(model, X, y) <= 1.001 * best
+    """
+    run_python(code, NUMBA_NUM_THREADS="32")
+
+
+def test_a_fit_copies_at_most_the_indices():
+    from benchmarks.generators import text_like
+
+    X, y = text_like(20_000, 5000, words=1500)
+    model = estimator("log_loss", hot_features=100, n_jobs=2).fit(X, y)
+    tracemalloc.start()
+    model.fit(X, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert X.indices.nbytes < peak < 1.5 * X.indices.nbytes

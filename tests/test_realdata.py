@@ -1,0 +1,82 @@
+"""Public data sets. HOGWILD_DATA names their folder; docs/development.md lists them."""
+
+import functools
+import os
+
+import numpy as np
+import pytest
+
+import hogwild
+from benchmarks import corpora
+from tests.support import estimator, objective
+
+pytestmark = pytest.mark.realdata
+load = functools.cache(corpora.svmlight)
+OPTIMA = (
+    [line.split() for line in corpora.locate("optima.tsv").read_text().splitlines()[1:]]
+    if "HOGWILD_DATA" in os.environ
+    else []
+)
+
+
+def assert_optimal(row, **options):
+    name, loss, penalty, alpha, best = row
+    X, y = load(name)
+    model = estimator(loss, penalty=penalty, alpha=float(alpha), **options).fit(X, y)
+    distance = objective(model, X, y) / float(best) - 1
+    assert -1e-6 <= distance <= min(1e-3, model.gap_) + 1e-6
+
+
+@pytest.mark.parametrize("row", OPTIMA, ids="-".join)
+def test_defaults_reach_every_optimum(row):
+    assert_optimal(row)
+
+
+@pytest.mark.parametrize("mode", ["hogwild", "atomic", "locked", "serial"])
+def test_every_mode_on_two_threads(mode):
+    rows = [row for row in OPTIMA if row[2] == "l2" and float(row[3]) >= 1e-4]
+    assert rows
+    for row in rows:
+        assert_optimal(row, mode=mode, n_jobs=2)
+
+
+@pytest.mark.parametrize("name", ["a9a", "imdb"])
+def test_simulated_crowds(name):
+    X, y = corpora.imdb() if name == "imdb" else load(name)
+    for loss in "hinge", "squared_hinge", "log_loss", "squared_error":
+        serial = estimator(loss, mode="serial").fit(X, y)
+        for n_workers in 8, 64:
+            model = hogwild.simulate(estimator(loss), X, y, n_workers=n_workers)
+            assert objective(model, X, y) <= 1.001 * serial.objective_
+            assert model.n_iter_ <= (1.5 if n_workers == 8 else 2.5) * serial.n_iter_
+
+
+@pytest.mark.parametrize("name", ["dna.scale", "yeast_train.txt", "news20.bz2"])
+def test_many_outputs(name):
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    X, y = load(name, multilabel="yeast" in name)
+    y = MultiLabelBinarizer().fit_transform(y) if "yeast" in name else y
+    for loss in "squared_hinge", "log_loss":
+        model = estimator(loss).fit(X, y)
+        assert objective(model, X, y) == pytest.approx(model.objective_)
+        assert model.gap_ <= 1e-3
+
+
+# Surprise's SVD with its defaults, on the same split: `make bench-full` measures it afresh.
+@pytest.mark.parametrize(("name", "surprise"), [("filmtrust", 0.8020), ("jester", 4.1315)])
+@pytest.mark.parametrize("n_workers", [1, 64])
+def test_ratings(name, surprise, n_workers):
+    pairs, ratings = corpora.ratings(name)
+    held = np.random.default_rng(0).random(len(ratings)) < 0.2
+    model = hogwild.simulate(
+        hogwild.MatrixCompletion(), pairs[~held], ratings[~held], n_workers=n_workers
+    )
+    assert np.sqrt(np.mean((model.predict(pairs[held]) - ratings[held]) ** 2)) <= surprise
+
+
+@pytest.mark.parametrize("name", ["cora", "pubmed"])
+@pytest.mark.parametrize("n_workers", [None, 64])
+def test_citation_graphs(name, n_workers):
+    adjacency, costs, _ = corpora.citations(name)
+    assert hogwild.graph_cut(adjacency, costs, n_workers=n_workers).gap <= 0.01
