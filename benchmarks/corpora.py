@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.datasets import fetch_rcv1
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import hogwild
@@ -62,3 +63,16 @@ def citations(name, noise=1.0):
     seen = np.eye(classes.max() + 1)[classes]
     seen += noise * np.random.default_rng(0).normal(size=seen.shape)
     return adjacency, seen.max(axis=1, keepdims=True) - seen, classes
+
+
+def rcv1(download):
+    data = fetch_rcv1(download_if_missing=download)
+    corporate = data.target[:, list(data.target_names).index("CCAT")].toarray().ravel()
+    return data.data.astype(np.float32), 2 * corporate.astype(int) - 1
+
+
+def two_classes(path):
+    if path is None:
+        raise FileNotFoundError("pass FILE=path to make")
+    X, y = hogwild.load_svmlight(path)
+    return X, np.where(y == y.max(), 1, -1)

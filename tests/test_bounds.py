@@ -41,16 +41,16 @@ def constants():
 
 
 def test_constants(constants):
-    assert pytest.approx(
-        np.linalg.norm(X.toarray(), 2) ** 2 / N / 4 + ALPHA, rel=1e-3
-    ) == constants.L
+    assert (
+        pytest.approx(np.linalg.norm(X.toarray(), 2) ** 2 / N / 4 + ALPHA, rel=1e-3) == constants.L
+    )
     assert constants.initial_gap == pytest.approx(math.log(2) - value(BEST))
     assert (
         np.linalg.norm(gradient(0 * BEST)) <= constants.B * (1 + 1e-9) < constants.G < constants.M
     )
-    assert pytest.approx(
-        constants.R, rel=1e-3
-    ) == bounds.estimate_constants(X, Y, "log_loss", ALPHA).R
+    assert (
+        pytest.approx(constants.R, rel=1e-3) == bounds.estimate_constants(X, Y, "log_loss", ALPHA).R
+    )
 
 
 def test_gradient_descent(constants):

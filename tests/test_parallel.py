@@ -63,7 +63,8 @@ def test_no_write_is_lost(mode, n_hot, simulated):
 
 def test_simulated_reads_miss_one_write_of_each_other_worker():
     _, read = count(Plan("atomic", 8, simulated=True))
-    np.testing.assert_array_equal(read, np.maximum(np.arange(N_TERMS) - 7, 0))
+    turns = np.sort(read)[: N_TERMS - 8 * 256]  # until the first worker runs out of terms
+    np.testing.assert_array_equal(turns, np.maximum(np.arange(len(turns)) - 7, 0))
 
 
 def test_simulated_collisions_lose_shared_writes_only():
@@ -103,7 +104,7 @@ def test_simulated_crowds_need_few_more_epochs(request, data, loss):
         assert model.plan_.n_threads == n_workers
         assert objective(model, X, y) <= 1.001 * serial.objective_
         assert model.n_iter_ <= allowed * serial.n_iter_
-        assert 0 < model.merge_work_ < 5 * X.nnz / len(y)
+        assert 0 < model.merge_work_ < model.plan_.n_hot / 4  # far from a merge a row
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_the_safeguard_undoes_epochs_and_backs_off(monkeypatch, solver):
     monkeypatch.setattr(
         planner, "plan_for", lambda *a: replace(plan_for(*a), n_hot=30, damping=1e-3)
     )
-    options = {"tol": None, "max_iter": 200} if solver == "sgd" else {}
+    options = {"tol": None, "max_iter": 200, "eta0": 0.01} if solver == "sgd" else {}
     model = hogwild.simulate(
         estimator("squared_error", solver=solver, alpha=0.01, **options), X, y, n_workers=64
     )
@@ -177,8 +178,8 @@ def test_32_real_threads():
 def test_a_fit_copies_at_most_the_indices():
     from benchmarks.generators import text_like
 
-    X, y = text_like(20_000, 5000, words=1500)
-    model = estimator("log_loss", hot_features=100, n_jobs=2).fit(X, y)
+    X, y = text_like(20_000, 20_000, words=700)
+    model = estimator("log_loss", hot_features=1000, n_jobs=2).fit(X, y)
     tracemalloc.start()
     model.fit(X, y)
     _, peak = tracemalloc.get_traced_memory()

@@ -37,7 +37,8 @@ def test_l1_gives_exact_zeros():
 def test_many_labels():
     X, y = small(5000, n_classes=3)
     indicator = np.eye(3, dtype=int)[y]
-    assert (feed(estimator("log_loss"), X, indicator).predict(X) == indicator).mean() > 0.85
+    best = estimator("log_loss").fit(X, indicator).objective_
+    assert objective(feed(estimator("log_loss"), X, indicator), X, indicator) < 1.05 * best
 
 
 @pytest.mark.parametrize("size", [5000, 40_000])

@@ -16,6 +16,7 @@ COUNT, SUM, SQUARES = range(3)
 # The sample must show every column that is frequent enough to need damping, and cost little.
 _SAMPLED_SHARE, _MIN_SAMPLED_ENTRIES = 1 / 32, 500_000
 _SORT_BELOW = 100  # columns per non-zero past which sorting beats a pass over the columns
+_CROWDED = 10.0  # over the share of rows from which a column counts as fully frequent
 _NO_WEIGHTS = read_only(np.empty(0))
 
 
@@ -47,6 +48,8 @@ def describe(
     totals, weight = moments(matrix, rows, n_threads, weights)
     if weight == 0:  # the sample missed every row that counts
         return describe(matrix, n_threads, weights, exact=True)
+    if not totals[:, SQUARES].max() < 1e290:
+        raise ValueError("X holds values too large to square")
     return Columns(
         rows.length,
         totals[:, COUNT] / rows.length,
@@ -98,6 +101,14 @@ class _Moments(NamedTuple):
                 add(totals, column, SUM, weight * value)
                 add(totals, column, SQUARES, weight * value * value)
         self.weight[thread] += total_weight
+
+
+def crowding(share: np.ndarray) -> np.ndarray:
+    """For each hot column, how many weights answer a row's error along with its own.
+
+    Frequent columns all pull the mean row the same way. A rare one pulls nearly alone.
+    """
+    return 1 + share.sum() * np.minimum(_CROWDED * share, 1)
 
 
 def count(matrix: Matrix, n_threads: int) -> np.ndarray:

@@ -17,6 +17,7 @@ class Graph(NamedTuple):
     ends: np.ndarray
     weights: np.ndarray
     strength: np.ndarray  # each node's total weight
+    conflicts: float  # the chance that two random edges share a node
 
 
 def read(adjacency: Any, n_threads: int) -> Graph:
@@ -34,15 +35,15 @@ def read(adjacency: Any, n_threads: int) -> Graph:
     threads.run(
         _Survey(matrix, bits, starts[1:], strength, verdicts), n_nodes, n_threads, matrix.cost
     )
-    checksum, negative = verdicts.sum(axis=0)[:2]
+    checksum, negative, meetings = verdicts.sum(axis=0)[:3].tolist()
     if negative:
         raise ValueError("adjacency holds a negative weight; a cut needs weights of 0 or more")
     if checksum:
         _require_symmetry(inputs.to_scipy(matrix))
     np.cumsum(starts, out=starts)
-    graph = Graph(
-        np.empty((starts[-1], 2), np.int32), np.empty(starts[-1], matrix.values.dtype), strength
-    )
+    n_edges = int(starts[-1])
+    ends, weights = np.empty((n_edges, 2), np.int32), np.empty(n_edges, matrix.values.dtype)
+    graph = Graph(ends, weights, strength, meetings / max(n_edges, 1) ** 2)
     threads.run(_ListEdges(matrix, starts, graph), n_nodes, n_threads, matrix.cost)
     return graph
 
@@ -68,10 +69,11 @@ class _Survey(NamedTuple):
     verdicts: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        checksum, negative = np.uint64(0), False
+        checksum, negative, meetings = np.uint64(0), False, 0
         for node in range(start, stop):
             n_edges, strength = 0, 0.0
             position, last = self.matrix.span(node)
+            meetings += (last - position) ** 2
             while position < last:
                 other, weight = self.matrix.entry(position, 0)
                 negative |= weight < 0
@@ -87,6 +89,7 @@ class _Survey(NamedTuple):
             self.n_edges[node], self.strength[node] = n_edges, strength
         self.verdicts[thread, 0] += checksum
         self.verdicts[thread, 1] += np.uint64(negative)
+        self.verdicts[thread, 2] += np.uint64(meetings)
 
 
 @inlined

@@ -1,5 +1,6 @@
 """The state of a cut's relaxation from epoch to epoch. flows.py has the method."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,10 @@ from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.pairs import Pairs
 
 _MOBILITY = 3.0  # over a node's total weight: how fast shares move against how fast flows settle
-_EDGE_COST = 3.0
+_MAX_COLLISIONS = (
+    1e-3  # past this, as at hubs, lost writes cost more epochs than atomic adds do time
+)
+_EDGE_COST = 3.0  # in visits to a non-zero
 _BLOCK_SHIFT = 12  # neighbouring edges share nodes, so long blocks keep them in cache
 
 
@@ -58,6 +62,10 @@ class Relaxation:
         shape, n_edges = self._costs.shape[1:], len(graph.weights)
         self._edge_cost = _EDGE_COST * (3 * shape[0] if shape else 1)
         plan = planner.plan_for(n_edges, 2, self._edge_cost, self._n_nodes, resources)
+        if plan.mode == "hogwild":
+            collisions = (plan.n_threads - 1) * graph.conflicts
+            crowded = collisions > _MAX_COLLISIONS
+            plan = replace(plan, mode="atomic") if crowded else replace(plan, collisions=collisions)
         self.engine = Engine(plan, new_table(self._n_nodes, shape, dtype))
         # Rounded down: a flow above its true capacity would void the bound.
         capacity = np.multiply(

@@ -97,11 +97,12 @@ class Engine:
         )  # fmt: skip
         self._replicas.joined[:] = False
         cost = term_cost * order.length
+        if not self._stride:  # short enough that every thread gets several
+            period = max(1, min(_UNREPLICATED_GRAIN, order.length // (4 * plan.n_threads)))
         if plan.simulated:
             threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
         else:
-            grain = period if self._stride else _UNREPLICATED_GRAIN
-            threads.run(epoch, order.length, plan.n_threads, cost, grain)
+            threads.run(epoch, order.length, plan.n_threads, cost, period)
         self.ticks += order.length
         self.merged_floats += self._replicas.size * (order.length // period + plan.n_threads)
 

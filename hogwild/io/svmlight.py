@@ -1,6 +1,7 @@
 """Reading svmlight (LIBSVM) text."""
 
 import codecs
+import contextlib
 import itertools
 import lzma
 import math
@@ -59,6 +60,8 @@ def load_svmlight(
     if n_features is not None and not 0 < n_features <= MAX_FEATURES:
         raise ValueError(f"n_features must be from 1 to {MAX_FEATURES:,}, not {n_features}")
     parts = list(read(path, dtype, multilabel))
+    if not parts:
+        raise ValueError("no files were given")
     *columns, widths = zip(*parts, strict=True)
     lengths, indices, values, labels, n_labels, queries = map(np.concatenate, columns)
     X = _assemble(lengths, indices, values, max(widths))
@@ -85,20 +88,15 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
     single = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
-    listed: list[Any] = [sources] if single else list(sources)  # type: ignore[arg-type]
-    if not listed:
-        raise ValueError("no files were given")
-    for source in listed:
-        name = (
-            "standard input"
-            if source == "-"
-            else source
-            if hasattr(source, "__fspath__")
-            else getattr(source, "name", source)
+    for source in [sources] if single else sources:  # type: ignore[union-attr]
+        borrowed = hasattr(source, "read")
+        name = getattr(source, "name", "the stream") if borrowed else source
+        reader = _Reader(
+            "standard input" if name == "-" else str(name), np.dtype(dtype), multilabel
         )
-        reader = _Reader(str(name), np.dtype(dtype), multilabel)
         try:
-            with xopen(source, "rb", threads=0) as stream:
+            stream = xopen(source, "rb", threads=0)  # type: ignore[call-overload]
+            with contextlib.nullcontext() if borrowed else stream:
                 yield from reader.read(stream)
         except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error, IsalError) as error:
             if getattr(error, "errno", None):

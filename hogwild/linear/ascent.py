@@ -15,6 +15,7 @@ from hogwild.linear.problem import Problem
 
 _RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a tenth of the total
 _MAX_RESTLESS_SHARE = 0.5  # with more such rows than this, a whole new epoch does as well
+_EPOCH_OVERHEAD, _MAX_SPARE_PASSES = 100_000, 30  # in non-zeros, and in passes
 _MAX_SWEEPS = 64  # each has the fixed cost of a launch
 _MIN_SWEEP_COST = 20_000  # that fixed cost, in non-zeros
 
@@ -80,10 +81,15 @@ class Ascent(Duals):
         )  # fmt: skip
         self.engine.run(rule, order.shuffled(n_rows, self._rng), problem.row_cost)
         self._passes += 1
-        self._sweep_restless(rule._replace(rescaled=False))
+        rule = rule._replace(rescaled=False)
+        # On small data the Python between epochs costs more than several passes, and they save epochs.
+        spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)
+        if spare and self.plan.n_threads == 1:
+            self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
+        self._sweep_restless(rule, 1 + spare)
         return self.sums()
 
-    def _sweep_restless(self, rule: DualStep) -> None:
+    def _sweep_restless(self, rule: DualStep, budget: int) -> None:
         """Support vectors, or duplicates with different labels, need many more steps than most."""
         problem, n_rows = self.problem, len(self.values)
         restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
@@ -91,15 +97,17 @@ class Ascent(Duals):
         if not 0 < count < _MAX_RESTLESS_SHARE * n_rows:
             return
         rows = np.flatnonzero(restless)
-        n_sweeps = min(n_rows // count, _MAX_SWEEPS)
+        n_sweeps = min(budget * n_rows // count, _MAX_SWEEPS)
         # These rows each move the weights more than the average row, so merge them sooner.
         period = int(self.plan.period * math.sqrt(count / n_rows)) + 1
         # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
         short = self.plan.n_threads == 1 and count * problem.row_cost < _MIN_SWEEP_COST
         for _ in range(1 if short else n_sweeps):
-            visits = order.shuffled_subset(np.tile(rows, n_sweeps) if short else rows, self._rng)
-            self.engine.run(rule, visits, problem.row_cost, period)
-            self._passes += visits.length / n_rows
+            self._visit(rule, np.tile(rows, n_sweeps) if short else rows, period)
+
+    def _visit(self, rule: DualStep, rows: np.ndarray, period: int) -> None:
+        self.engine.run(rule, order.shuffled_subset(rows, self._rng), self.problem.row_cost, period)
+        self._passes += len(rows) / len(self.values)
 
     def undo(self) -> None:
         self.values[:] = self._saved

@@ -22,9 +22,12 @@ _ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the clas
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
 _PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HYSTERESIS = 2.0  # a change costs a fresh measure of every row, so small ones wait
-_MAX_BOOST = 1e4
 _AIDED_FROM = 3.0  # a row's own curvature, with l2 alone; well below it the term is barely needed
 _INTERCEPT = 300.0  # over rows: noise in b against the imbalance that it leaves in the duals
+_MAX_BOOST = 1e4
+_LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
+# The centre's travel over the dual's rise: steps that lag, in balance, and a centre that crawls.
+_LAGGING, _BALANCED, _CRAWLING = 1 / 3, 0.7, 10.0
 
 
 class Setting(NamedTuple):
@@ -40,53 +43,59 @@ class Damping:
         self._row_square = float(columns.mean_square.sum())
         self._boost = 1.0
         self._stiffness: Stiffness | None = None
-        # Mean |a| counts the rows that still bend the objective. Start from the constant model's.
-        self._real = problem.prior > 0
-        self._mass = np.where(
-            self._real, np.maximum(1.5 * problem.prior * (1 - problem.prior), 1e-9), 1.0
-        )
-        self._first_mass = float(
-            self._mass.min(initial=1.0) if not self._real.any() else self._mass[self._real].mean()
+        # Mean |a| counts the rows that still bend the objective. Start near the constant model's.
+        self._first_mass = np.maximum(1.5 * problem.prior * (1 - problem.prior), 1 / problem.n_rows)
+        self._mass = self._first_mass
+
+    def _real(self, by_output: np.ndarray) -> np.ndarray:
+        return np.ravel(by_output)[: self._problem.n_outputs]
+
+    def observe(self, totals: DualSums, objective: float) -> None:
+        """All of a class's duals can be 0 for a while, so the mass may fall only so far so fast."""
+        least = self._first_mass * max(objective / (16 * self._real(self._first_mass).sum()), 1e-12)
+        self._mass = np.maximum(
+            totals.positive + totals.negative, np.maximum(self._mass / 4, least)
         )
 
-    def observe(self, totals: DualSums) -> None:
-        mass = np.maximum(totals.positive + totals.negative, self._mass / 4)
-        self._mass = np.where(self._real, np.maximum(mass, 1e-12), 1.0)
+    def review(self, lopsided: float, travel: float) -> bool:
+        """Adapt to what limits progress, and say whether the term was softened.
 
-    def boost(self, factor: float) -> None:
-        self._boost = min(max(self._boost * factor, 1 / _MAX_BOOST), _MAX_BOOST)
+        `lopsided` is the columns' part of the gap over the rows'.
+        """
+        soften = travel > (_BALANCED if lopsided > _LOPSIDED else _CRAWLING)
+        stiffen = travel < _LAGGING and (lopsided < 1 / _LOPSIDED or self._boost < 1)
+        if soften or stiffen:
+            self._boost = min(max(self._boost * (0.5 if soften else 2), 1 / _MAX_BOOST), _MAX_BOOST)
+            self.reconsider()
+        return soften
+
+    def reconsider(self) -> None:
         self._stiffness = None
 
     def choose(self, plan: Plan, objective: float) -> Setting:
-        problem = self._problem
+        problem, boost = self._problem, self._boost
         nominal = problem.typical_curvature(objective)
         if problem.is_regression:
-            curvature, mean, largest = np.full(problem.shape, nominal), nominal, nominal
+            curvature, first = np.asarray(nominal), nominal
         else:
             curvature = self._mass * (1.0 if nominal >= 1 else 0.5)
-            real = curvature[self._real] if self._real.any() else curvature
-            mean, largest = float(real.mean()), float(real.max())
+            first = min(nominal, float(self._real(self._first_mass).mean()))
+        real = self._real(curvature).tolist()
+        mean, largest = sum(real) / len(real), max(real)
 
-        intercept = (
-            min(_PER_COLUMN_PER_ROW * (problem.matrix.n_columns + 1), _INTERCEPT) / problem.n_rows
-        )
-        per_column = self._boost * _PER_COLUMN_PER_ROW / problem.n_rows
-        alone = min(self._boost * _HIGHEST, per_column * (problem.matrix.n_columns + 1))
+        per_column = _PER_COLUMN_PER_ROW / problem.n_rows
+        alone = min(_HIGHEST, per_column * (problem.matrix.n_columns + 1))
+        intercept = min(boost, 1.0) * min(alone, _INTERCEPT / problem.n_rows)
         if problem.l2 and not problem.l1:
-            unaided = (
-                (nominal if problem.is_regression else min(nominal, self._first_mass))
-                * self._row_square
-                / (problem.n_rows * problem.l2)
-            )
-            alone = min(alone, self._boost * _HIGHEST * (unaided / _AIDED_FROM) ** 2)
-        for_threads = (
-            plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
-        )
-        softest = mean * max(alone / _RANGE, min(alone, per_column * self._row_length))
+            unaided = min(first * self._row_square / (problem.n_rows * problem.l2), _AIDED_FROM)
+            alone = min(alone, max(_HIGHEST * (unaided / _AIDED_FROM) ** 2, per_column))
+        softest = boost * mean * max(alone / _RANGE, min(alone, per_column * self._row_length))
+        staleness = plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
+        for_threads = largest * staleness
         wanted = Stiffness(
-            lowest=max(softest, largest * for_threads),
-            highest=max(mean * alone, largest * for_threads),
-            root=self._boost * _ROOT * math.sqrt(problem.l2 * mean),
+            lowest=max(softest, for_threads),
+            highest=max(boost * mean * alone, for_threads),
+            root=boost * _ROOT * math.sqrt(problem.l2 * mean),
             resting=_RESTING * mean,
         )
         if self._stiffness is None or problem.l1 or _far_apart(wanted, self._stiffness):
@@ -94,9 +103,9 @@ class Damping:
         kink = math.isinf(problem.examples.loss.smoothness)
         return Setting(
             self._stiffness,
-            curvature * max(min(self._boost, 1.0) * intercept, for_threads),
-            0.5 * largest * for_threads / (self._stiffness.lowest * nominal) if kink else 0.0,
-            largest * for_threads > softest,
+            curvature * max(intercept, staleness),
+            0.5 * for_threads / (self._stiffness.lowest * nominal) if kink else 0.0,
+            for_threads > softest,
         )
 
 

@@ -5,6 +5,8 @@ subproblem that an epoch works on, dual_step.py its step, and damping.py its sti
 """
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -30,7 +32,7 @@ _LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, st
 _REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show its effect
 _EXACT_MOMENTS_AT = 24  # the epoch by which a pass over all rows is cheap, next to a slow fit
 _TIGHTEN_FROM = 20  # the epoch after which faster convergence is worth dearer merges
-_LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
+_SUSPECT = 3.0  # a true gap this far above its estimate is more than the noise of a sample
 
 NewAscent = Callable[[Plan, np.dtype], Ascent]
 
@@ -50,6 +52,7 @@ class Sdca:
         self._new_ascent = new_ascent or (lambda plan, dtype: Ascent(problem, plan, dtype, rng))
         self._damping = Damping(problem, columns)
         self._epochs = self._misses = 0
+        self._travels: deque[float] = deque(maxlen=_REVIEW_EVERY)
         self._estimate, self._optimism = math.inf, 1.0
         self.restart(plan, dtype, start)
 
@@ -145,7 +148,7 @@ class Sdca:
         self._subproblem.undo()
         self._rebuild()
         self.ascent.replan(self.plan.backed_off())
-        self._damping.boost(1.0)
+        self._damping.reconsider()
         self._streak, self._estimate = 0, math.inf
         self._factors = certificate.balancing(self.ascent, self._totals)
 
@@ -162,7 +165,7 @@ class Sdca:
             residue += float(sums[proximal.CONJUGATE].sum()) / (2 * problem.l2)
         self._estimate = (slack + residue) / _or_one(loss + penalty)
         self._scale = min(self._scale, _or_one(loss + penalty))
-        self._damping.observe(self._totals)
+        self._damping.observe(self._totals, self._scale)
 
         # Momentum pays only while the centre's travel, not the rows' steps, limits progress.
         travel = float(sums[proximal.TRAVEL].sum()) / max(rise, 1e-300)
@@ -170,14 +173,12 @@ class Sdca:
         self._streak = 1 if objective > self._last_objective or travel < 1 else self._streak + 1
         self._last_objective = objective
 
+        self._travels.append(travel)
         if self._epochs % _REVIEW_EVERY == 0 and self._epochs > _REVIEW_EVERY:
             lopsided = residue / max(slack, 1e-300) if problem.has_certificate else travel
-            if lopsided > _LOPSIDED:
-                self._damping.boost(1 / 2)
-                if held_by_threads and self._epochs >= _TIGHTEN_FROM:
-                    self.ascent.replan(self.plan.tightened())
-            elif max(lopsided, travel) < 1 / _LOPSIDED:
-                self._damping.boost(2)
+            softened = self._damping.review(lopsided, statistics.median(self._travels))
+            if softened and held_by_threads and self._epochs >= _TIGHTEN_FROM:
+                self.ascent.replan(self.plan.tightened())
 
     def is_promising(self, tol: float) -> bool:
         return self._estimate * self._optimism <= tol
@@ -190,8 +191,8 @@ class Sdca:
     def missed(self, gap: float) -> None:
         """A check that the estimate called for has failed: trust it less, and suspect drift."""
         ratio = gap / max(self._estimate, 1e-300)
-        self._optimism = min(math.sqrt(max(ratio, 1.0)), _LOPSIDED)
-        if ratio > _LOPSIDED:
+        self._optimism = min(math.sqrt(max(ratio, 1.0)), _SUSPECT)
+        if ratio > _SUSPECT:
             self._misses += 1
             self._rebuild()
 

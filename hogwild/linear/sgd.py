@@ -170,6 +170,5 @@ class Sgd(PrimalSolver):
     def _contraction(self) -> np.ndarray:
         """For each hot row of the table, a bound on the error that a unit step removes."""
         hot = self._statistics.take(slice(self.plan.n_hot))
-        together = hot.share.sum() + 1  # columns that a row moves at once
-        rates = self._curvature * together * hot.mean_square + self.problem.l2
-        return np.concatenate([[0.0, self._curvature * together], rates])
+        share, square = (np.concatenate([[0, 1], each]) for each in (hot.share, hot.mean_square))
+        return self._curvature * columns.crowding(share) * square + self.problem.l2

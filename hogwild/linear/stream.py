@@ -26,7 +26,7 @@ from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.linear.losses import DUAL, soft_threshold
 from hogwild.linear.problem import INTERCEPT, INTERCEPT_ROW, Examples, Problem
 
-_RATE = 0.7  # the margin that a row of new features can move: early progress against noise
+_RATE = 0.8  # the margin that a row of new features can move: early progress against noise
 _CAUTION = 0.25  # in squared slopes, added to every G, so that a faint first gradient moves little
 _ENTRIES_PER_COLUMN = 4  # a batch this large can afford to touch every column, for replicas
 _TINY = 1e-200
@@ -187,9 +187,7 @@ class Stream:
         )  # fmt: skip
         engine = Engine(plan, table)
         if plan.n_hot:
-            engine.damp_merges(
-                self._contraction(engine, problem, moments, rate / (spread or 1.0) * row_length)
-            )
+            engine.damp_merges(self._contraction(engine, problem, moments, rate / (spread or 1.0)))
         rows = order.shuffled(problem.n_rows, np.random.default_rng([self.seed, self.n_rows]))
         engine.run(rule, rows, 2 * problem.row_cost)
         if plan.n_hot:
@@ -202,7 +200,7 @@ class Stream:
         counts = np.concatenate([[0, self.n_rows], moments[: engine.plan.n_hot, COUNT]])
         so_far = 1 - 0.75 * problem.n_rows / self.n_rows
         rates = np.zeros((len(counts), 2 * problem.width))  # G is added up whole
-        rates[:, : problem.width] = (reach * np.sqrt(counts / so_far) / self.n_rows + problem.l2)[
-            :, None
-        ]
+        alone = 0.5 * reach * np.sqrt(counts / so_far) / self.n_rows
+        together = alone * columns.crowding(counts / self.n_rows) + problem.l2
+        rates[:, : problem.width] = together[:, None]
         return rates

@@ -1,0 +1,82 @@
+"""Each benchmark times us and our peers side by side, and records rows for report.py."""
+
+import functools
+import json
+import re
+
+import pytest
+
+from benchmarks import corpora, generators
+from benchmarks.report import RESULTS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="full-sized data, in place of a quarter")
+    parser.addoption("--file", help="race on this two-class svmlight file too")
+    parser.addoption("--offline", action="store_true", help="do not download RCV1")
+
+
+@pytest.fixture(scope="session")
+def size(request):
+    """Scales a full-sized count to this run."""
+    return lambda count: count if request.config.getoption("--full") else count // 4
+
+
+@pytest.fixture(scope="session")
+def _loader(request, size):
+    option = request.config.getoption
+    makers = {
+        "text-like": lambda: generators.text_like(size(677_000)),
+        "click-like": lambda: generators.click_like(size(1_000_000), size(500_000)),
+        "IMDB": corpora.imdb,
+        "WordNet": corpora.wordnet,
+        "news20": corpora.news20,
+        "CLINC150": corpora.clinc150,
+        "a9a": lambda: corpora.svmlight("a9a"),
+        "RCV1": lambda: corpora.rcv1(download=option("--full") and not option("--offline")),
+        "your file": lambda: corpora.two_classes(option("--file")),
+    }
+    return functools.cache(lambda name: makers[name]())
+
+
+@pytest.fixture
+def load(_loader):
+    def load(name):
+        try:
+            return _loader(name)
+        except OSError as error:
+            pytest.skip(f"{name} is not available: {error}")
+
+    return load
+
+
+@pytest.fixture
+def record(request):
+    """`record(table, row)` adds a row to a table of the report, or a point to a plot."""
+    rows = []
+    yield lambda table, row: rows.append([table, row])
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    place = (
+        request.node.reportinfo()[1],
+        list(getattr(getattr(request.node, "callspec", None), "indices", {}).values()),
+    )
+    result = {
+        "place": [request.node.path.name, *place],
+        "rows": rows,
+        "full": request.config.getoption("--full"),
+    }
+    (RESULTS / f"{re.sub(r'[^A-Za-z0-9]', '_', request.node.name)}.json").write_text(
+        json.dumps(result)
+    )
+
+
+@pytest.fixture
+def ours(benchmark):
+    """Times our side with pytest-benchmark, once compiled. Returns the timing and the result."""
+    from benchmarks.timing import Timing
+
+    def run(function, rounds=3):
+        result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=1)
+        return Timing(benchmark.stats.stats.data), result
+
+    return run

@@ -1,0 +1,242 @@
+"""Completion, cuts and Dask."""
+
+import importlib.util
+import shutil
+import subprocess
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import hogwild
+from benchmarks import corpora, generators
+from benchmarks.clusters import cluster, spread
+from benchmarks.race import Race, summary
+from benchmarks.peers import ITERATIONS, Solver
+from benchmarks.task import Task
+from benchmarks.timing import CORES, Timing, measure, once, seconds, times
+
+
+def is_missing(module):
+    return importlib.util.find_spec(module) is None
+
+
+def rmse(predicted, ratings):
+    return float(np.sqrt(np.mean((predicted - ratings) ** 2)))
+
+
+def libmf(train, test, folder, penalty):
+    """Its best held-out error in 20 iterations, and the time to it, apart from reading the file."""
+    for name, (pairs, ratings) in ("train", train), ("test", test):
+        if not (folder / name).exists():
+            pd.DataFrame(pairs).assign(rating=ratings.astype(int)).to_csv(
+                folder / name, sep=" ", header=False, index=False
+            )
+    command = [
+        "stdbuf",
+        "-oL",
+        "mf-train",
+        "-k",
+        "32",
+        "-s",
+        str(CORES),
+        "-l2",
+        str(penalty),
+        "-p",
+        "test",
+        "train",
+        "model",
+    ]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        (started, _), *lines = [(time.perf_counter(), line.split()) for line in process.stdout]
+    error, finished = min((float(fields[2]), moment) for moment, fields in lines)
+    return error, finished - started
+
+
+@pytest.mark.parametrize("data", ["filmtrust", "jester", "generated"])
+def test_completion(size, ours, record, tmp_path, data):
+    try:
+        pairs, ratings = (
+            generators.ratings(size(10_000_000), size(200_000))
+            if data == "generated"
+            else corpora.ratings(data)
+        )
+    except OSError as error:
+        pytest.skip(str(error))
+    held = np.random.default_rng(0).random(len(ratings)) < (0.02 if data == "generated" else 0.2)
+    train, test = (pairs[~held], ratings[~held]), (pairs[held], ratings[held])
+    timing, model = ours(lambda: hogwild.MatrixCompletion().fit(*train))
+    name = f"{data}, {len(ratings):,} ratings"
+
+    def add(solver, error, time, ratio=""):
+        record(
+            "completion",
+            {
+                "data": name,
+                "solver": solver,
+                "held-out RMSE": error and f"{error:.4f}",
+                "time": time,
+                "ratio": ratio,
+            },
+        )
+
+    def compare(peer, error, elapsed):
+        """Against our defaults, and against our fewest epochs that are as good."""
+        add(peer, error, seconds(elapsed), times(elapsed / timing.median))
+        for epochs in range(1, 12) if data == "generated" else ():
+            short = hogwild.MatrixCompletion(max_iter=epochs, tol=None, random_state=0)
+            if (reached := rmse(short.fit(*train).predict(test[0]), test[1])) <= error:
+                quick, _ = measure(lambda short=short: short.fit(*train))
+                return add(
+                    f"hogwild, {epochs} epochs to match that",
+                    reached,
+                    str(quick),
+                    times(elapsed / quick.median),
+                )
+        return None
+
+    add("hogwild, defaults", rmse(model.predict(test[0]), test[1]), str(timing))
+    if data == "generated" and not shutil.which("mf-train"):
+        add("LIBMF is missing", None, "")
+    elif data == "generated":
+        for penalty in 0.1, 0.05:
+            compare(f"LIBMF, -l2 {penalty}", *libmf(train, test, tmp_path, penalty))
+    if is_missing("surprise"):
+        add("Surprise is missing", None, "")
+        return
+    import surprise
+
+    frame = pd.DataFrame(train[0]).assign(rating=train[1])
+    rows = surprise.Dataset.load_from_df(
+        frame, surprise.Reader(rating_scale=(ratings.min(), ratings.max()))
+    ).build_full_trainset()
+    elapsed, svd = once(
+        lambda: surprise.SVD(32 if data == "generated" else 100, random_state=0).fit(rows)
+    )
+    compare(
+        "Surprise's SVD",
+        rmse(np.array([svd.predict(*pair).est for pair in test[0].tolist()]), test[1]),
+        elapsed,
+    )
+
+
+def minimum_cut(n_nodes, ends, forward, backward, if_one, if_zero):
+    """PyMaxflow's labels, energy, and the time of its solve alone."""
+    import maxflow
+
+    graph = maxflow.Graph[float](n_nodes, len(forward))
+    nodes = graph.add_nodes(n_nodes)
+    graph.add_edges(*ends, forward, backward)
+    graph.add_grid_tedges(nodes, if_one, if_zero)
+    elapsed, energy = once(graph.maxflow)
+    return graph.get_grid_segments(nodes), energy, elapsed
+
+
+def expansion(edges, costs):
+    """Alpha-expansion (Boykov, Veksler and Zabih) over PyMaxflow. Returns the energy."""
+    nodes, (u, v), weights = np.arange(len(costs)), (edges.row, edges.col), edges.data
+    labels, best = costs.argmin(axis=1), np.inf
+    while (energy := costs[nodes, labels].sum() + weights @ (labels[u] != labels[v])) < best:
+        best = energy
+        for label in range(costs.shape[1]):
+            neither, only_v, only_u = (
+                weights * differ
+                for differ in (labels[u] != labels[v], labels[u] != label, labels[v] != label)
+            )
+            switch = costs[:, label] - costs[nodes, labels]
+            switch += np.bincount(u, only_u - neither, len(nodes)) - np.bincount(
+                v, only_u, len(nodes)
+            )
+            joint = only_v + only_u - neither
+            labels[
+                minimum_cut(
+                    len(nodes), (u, v), joint, 0 * joint, switch.clip(0), (-switch).clip(0)
+                )[0]
+            ] = label
+    return best
+
+
+@pytest.mark.parametrize("data", ["volume", "image", "cora", "pubmed"])
+def test_cuts(size, ours, record, data):
+    makers = {
+        "volume": lambda: generators.noisy_image((size(160), 160, 160)),
+        "image": lambda: generators.noisy_image((size(400), 400), 5),
+    }
+    try:
+        adjacency, costs, _ = makers.get(data, lambda: corpora.citations(data))()
+    except OSError as error:
+        pytest.skip(str(error))
+    timing, cut = ours(lambda: hogwild.graph_cut(adjacency, costs))
+    row = {
+        "graph": f"{data}, {len(costs):,} nodes",
+        "labels": costs.shape[1],
+        "hogwild": str(timing),
+    }
+    if is_missing("maxflow"):
+        record("cuts", row | {"peer": "PyMaxflow is missing"})
+        return
+    edges = sparse.triu(adjacency, 1).tocoo()
+    if costs.shape[1] == 2:
+        runs = [
+            minimum_cut(
+                len(costs), (edges.row, edges.col), edges.data, edges.data, costs[:, 1], costs[:, 0]
+            )
+            for _ in range(2)
+        ]
+        name, peer, energy = "PyMaxflow's solve", Timing([run[2] for run in runs]), runs[0][1]
+    else:
+        name, (peer, energy) = "alpha-expansion", measure(lambda: expansion(edges, costs), 1)
+    assert cut.lower_bound <= energy * (1 + 1e-9)
+    record(
+        "cuts",
+        row
+        | {
+            "peer": f"{name}: {peer}",
+            "ratio": times(peer / timing),
+            "our energy over theirs": f"{cut.energy / energy - 1:+.3%}",
+        },
+    )
+
+
+@pytest.mark.parametrize("n_workers", [2, 4])
+def test_dask(size, ours, record, tmp_path, n_workers):
+    import dask.array as da
+
+    task = Task(*generators.text_like(size(200_000)), "log_loss", intercept=False)
+    with cluster(n_workers):
+        X = spread(task.X64, n_workers, tmp_path)
+        y = da.from_array(task.y > 0, X.chunks[:1]).persist()
+        timing, model = ours(
+            lambda: hogwild.dask.DaskHogwildClassifier(
+                "log_loss", alpha=task.alpha, fit_intercept=False
+            ).fit(X, y)
+        )
+        assert task.error(model.coef_, 0) <= 1e-3
+        row = {
+            "workers": n_workers,
+            "rounds": model.n_iter_,
+            "bytes a round and worker": f"{model.bytes_per_round_ / 1e6:.1f} MB",
+        }
+        if is_missing("dask_ml"):
+            record("dask", row | {"hogwild": str(timing), "fastest peer": "dask-ml is missing"})
+            return
+        from dask_ml.linear_model import LogisticRegression
+
+        def solver(name):
+            def fit(iterations, _):
+                with warnings.catch_warnings(action="ignore"):
+                    options = {
+                        "solver": name,
+                        "max_iter": iterations,
+                        "tol": 1e-12,
+                        "solver_kwargs": {"normalize": False},
+                    }
+                    return LogisticRegression(fit_intercept=False, **options).fit(X, y).coef_, 0
+
+            return Solver(f"dask-ml {name}", ITERATIONS, fit)
+
+        finishes = Race(task, [solver("lbfgs"), solver("admm")]).to(1e-3, timing.median, rounds=1)
+        record("dask", row | summary(finishes, timing)[0])

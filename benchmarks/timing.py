@@ -1,0 +1,43 @@
+import statistics
+import time
+
+import joblib
+
+CORES = joblib.cpu_count()
+
+
+class Timing:
+    def __init__(self, runs):
+        self.runs, self.median = list(runs), statistics.median(runs)
+
+    def __str__(self):
+        spread = (max(self.runs) - min(self.runs)) / 2 / self.median
+        return seconds(self.median) + (f" ±{spread:.0%}" if len(self.runs) > 1 else "")
+
+    def __truediv__(self, other):
+        return self.median / other.median
+
+
+def seconds(value):
+    scale, unit = (
+        (1, "s") if value >= 0.9995 else (1e3, "ms") if value >= 0.9995e-3 else (1e6, "µs")
+    )
+    return f"{value * scale:.3g} {unit}"
+
+
+def times(ratio):
+    return f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
+
+
+def once(function):
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+def measure(function, rounds=3, warm=False):
+    """The timing of several calls, and the last result."""
+    if warm:
+        function()
+    runs = [once(function) for _ in range(rounds)]
+    return Timing([elapsed for elapsed, _ in runs]), runs[-1][1]
