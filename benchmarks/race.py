@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from benchmarks.timing import Timing, once, seconds, times
 
 PATIENCE = 10  # a peer that has taken this many times our time, and still misses, has missed
+_MARGIN = 1.3  # past the leader's time, so that noise does not cut short a solver that could win
 _STRIDE = 6  # rungs of a ladder that double the work, or gain a digit
 
 
@@ -92,7 +93,7 @@ class Race:
                 Finish(trials.solver.name, None if rung is None else Timing([spent]), spent, error)
             )
             if rung is not None:
-                limit, repeat[trials.solver.name] = min(limit, spent), (trials, rung)
+                limit, repeat[trials.solver.name] = min(limit, _MARGIN * spent), (trials, rung)
         finishes.sort(
             key=lambda finish: (
                 finish.timing is None,

@@ -14,7 +14,10 @@ from benchmarks.timing import CORES, times
 
 HERE = Path(__file__).parent
 RESULTS, DOCS = HERE.parent / "build/benchmarks", HERE.parent / "docs"
-PACKAGES = "numba scikit-learn snapml liblinear-multicore cyanure skglm vowpalwabbit svmloader scikit-surprise PyMaxflow dask-ml"
+PACKAGES = (
+    "numba scikit-learn snapml liblinear-multicore cyanure skglm vowpalwabbit svmloader "
+    "scikit-surprise PyMaxflow dask-ml"
+)
 # The x label and scale, and the y label and scale.
 PLOTS = {
     "objective.png": (
@@ -91,8 +94,10 @@ def main():
         parts[name] = tabulate(rows, "keys", "github", disable_numparse=True)
     if ratios := [row["ratio"] for row in tables["ratios"]]:
         parts["headline"] = (
-            f"The geometric mean of the {len(ratios)} ratios is **{times(statistics.geometric_mean(ratios))}**. "
-            f"They run from {times(min(ratios))} to {times(max(ratios))}, and {sum(ratio < 2 for ratio in ratios)} are below 2×."
+            f"The geometric mean of the {len(ratios)} ratios is "
+            f"**{times(statistics.geometric_mean(ratios))}**. "
+            f"They run from {times(min(ratios))} to {times(max(ratios))}, "
+            f"and {sum(ratio < 2 for ratio in ratios)} are below 2×."
         )
     full = all(result["full"] for result in results)
     parts["command"] = (

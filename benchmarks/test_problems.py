@@ -14,8 +14,8 @@ from scipy import sparse
 import hogwild
 from benchmarks import corpora, generators
 from benchmarks.clusters import cluster, spread
-from benchmarks.race import Race, summary
 from benchmarks.peers import ITERATIONS, Solver
+from benchmarks.race import Race, summary
 from benchmarks.task import Task
 from benchmarks.timing import CORES, Timing, measure, once, seconds, times
 
@@ -224,6 +224,9 @@ def test_dask(size, ours, record, tmp_path, n_workers):
             record("dask", row | {"hogwild": str(timing), "fastest peer": "dask-ml is missing"})
             return
         from dask_ml.linear_model import LogisticRegression
+        from sparse import GCXS
+
+        X = X.map_blocks(GCXS.from_scipy_sparse, dtype=float).persist()  # the form that it takes
 
         def solver(name):
             def fit(iterations, _):

@@ -33,7 +33,7 @@ class _OnCluster(LinearModel):
         """The same model as a single-machine estimator, without what need not travel."""
         kind = HogwildClassifier if isinstance(self, HogwildClassifier) else HogwildRegressor
         local = kind.__new__(kind)
-        vars(local).update(vars(self), callback=None, random_state=None)
+        local.__dict__.update(vars(self), callback=None, random_state=None)
         return local
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -46,7 +46,7 @@ class _OnCluster(LinearModel):
         with self._unchanged_on_error() as previous:
             self.n_features_in_ = X.shape[1]
             encoder, offset = self._survey(client, blocks)
-            vars(encoder).pop("coef_", None)
+            encoder.__dict__.pop("coef_", None)
             shards = Shards(client, blocks, encoder, offset)
 
             def begin() -> ClusterSdca:

@@ -36,7 +36,7 @@ class EngineEstimator(BaseEstimator):
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """scikit-learn reads parameters from each class's own signature, so those must repeat."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _resources(self) -> Resources:
         return Resources(self.mode, self.n_jobs, self.hot_features, self._n_workers)
@@ -57,8 +57,8 @@ class EngineEstimator(BaseEstimator):
         except BaseException as error:
             has_model = getattr(self, "history_", None) is not previous.get("history_")
             if not (isinstance(error, KeyboardInterrupt) and has_model):
-                vars(self).clear()
-                vars(self).update(previous)
+                self.__dict__.clear()
+                self.__dict__.update(previous)
             raise
 
 

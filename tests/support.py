@@ -126,15 +126,24 @@ def optimum(model, X, y):
     ]
     bounds = [(0, None)] * (2 * d) + [(None, None)] + [(0, None)] * (n * kinked)
     return optimize.minimize(
-        function, np.zeros(len(bounds)), jac=True, bounds=bounds, method="SLSQP",
-        constraints=constraints * kinked, options={"ftol": 1e-13, "maxiter": 2000},
-    ).fun  # fmt: skip
+        function,
+        np.zeros(len(bounds)),
+        jac=True,
+        bounds=bounds,
+        method="SLSQP",
+        constraints=constraints * kinked,
+        options={"ftol": 1e-13, "maxiter": 2000},
+    ).fun
 
 
 def run_python(code, timeout=240, **variables):
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, **variables}, cwd=ROOT, capture_output=True, text=True, timeout=timeout,
-    )  # fmt: skip
+        env={**os.environ, **variables},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout

@@ -48,7 +48,8 @@ def test_train_then_predict(run):
 
 def test_options_reach_the_estimator(run):
     run(
-        "train -o m --loss log_loss -c 2 --class-weight 1=3 --no-fit-intercept --tol none --max-iter 3",
+        "train -o m --loss log_loss -c 2 --class-weight 1=3 --no-fit-intercept "
+        "--tol none --max-iter 3",
         TRAIN,
         TRAIN,
     )

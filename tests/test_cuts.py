@@ -43,9 +43,14 @@ def image():
     adjacency, costs, _ = generators.noisy_image((120, 120))
     adjacency, costs = (100 * adjacency).astype(np.int32), (100 * costs).astype(np.int32)
     network = sparse.block_array(
-        [[adjacency, None, costs[:, :1]], [costs[:, 1:].T, sparse.csr_array((1, 1)), None], [None, sparse.csr_array((1, 1)), None]],
-        format="csr", dtype=np.int32,
-    )  # fmt: skip
+        [
+            [adjacency, None, costs[:, :1]],
+            [costs[:, 1:].T, sparse.csr_array((1, 1)), None],
+            [None, sparse.csr_array((1, 1)), None],
+        ],
+        format="csr",
+        dtype=np.int32,
+    )
     return adjacency, costs, maximum_flow(network, len(costs), len(costs) + 1).flow_value
 
 

@@ -35,7 +35,8 @@ def test_meta_estimators():
         from sklearn.model_selection import GridSearchCV
         from sklearn.pipeline import Pipeline
         pipeline = Pipeline([("tfidf", TfidfTransformer()), ("svm", estimator("hinge"))])
-        search = GridSearchCV(pipeline, {"svm__alpha": [1.0, 1e-4]}, cv=2, n_jobs=2, error_score="raise")
+        grid = {"svm__alpha": [1.0, 1e-4]}
+        search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise")
         assert search.fit(X, y).best_params_ == {"svm__alpha": 1e-4}
         chances = CalibratedClassifierCV(estimator("hinge"), cv=2).fit(X, y).predict_proba(X)[:, 1]
         assert abs(chances.mean() - np.mean(y > 0)) < 0.03
@@ -148,7 +149,10 @@ def install(tmp_path):
 
 
 def test_a_second_process_compiles_nothing():
-    work = "from tests.support import *; X, y = hogwild.load_svmlight(TRAIN); estimator('hinge', n_jobs=2).fit(X, y).predict(X)"
+    work = (
+        "from tests.support import *; X, y = hogwild.load_svmlight(TRAIN); "
+        "estimator('hinge', n_jobs=2).fit(X, y).predict(X)"
+    )
     code = COMPILES.format(folder=str(ROOT), work=work)
     run_python(code)
     assert int(run_python(code)) == 0

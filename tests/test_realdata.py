@@ -44,11 +44,15 @@ def test_every_mode_on_two_threads(mode):
 def test_simulated_crowds(name):
     X, y = corpora.imdb() if name == "imdb" else load(name)
     for loss in "hinge", "squared_hinge", "log_loss", "squared_error":
-        serial = estimator(loss, mode="serial").fit(X, y)
-        for n_workers in 8, 64:
-            model = hogwild.simulate(estimator(loss), X, y, n_workers=n_workers)
-            assert objective(model, X, y) <= 1.001 * serial.objective_
-            assert model.n_iter_ <= (1.5 if n_workers == 8 else 2.5) * serial.n_iter_
+        target = 1.001 * estimator(loss, tol=1e-5).fit(X, y).objective_
+        epochs = {}
+        for n_workers in 1, 8, 64:
+            watched = estimator(loss, callback=lambda *_: None)
+            model = hogwild.simulate(watched, X, y, n_workers=n_workers)
+            assert objective(model, X, y) <= target
+            epochs[n_workers] = next(c.epoch for c in model.history_ if c.objective <= target)
+        assert epochs[8] <= 1.5 * epochs[1]
+        assert epochs[64] <= 2.5 * epochs[1]
 
 
 @pytest.mark.parametrize("name", ["dna.scale", "yeast_train.txt", "news20.bz2"])

@@ -83,7 +83,8 @@ CAPPED = """
     rng = np.random.default_rng(0)
     def part():
         rows = (np.sort(rng.choice(9000, {length}, replace=False)) for _ in range(500))
-        return "".join(f"{{int(row[0] < 2)}} {{':1 '.join(map(str, row))}}:1\\n" for row in rows).encode()
+        lines = (f"{{int(row[0] < 2)}} {{':1 '.join(map(str, row))}}:1\\n" for row in rows)
+        return "".join(lines).encode()
     text = part()
     def convert_and_train(n_parts, name):
         store = hogwild.convert((io.BytesIO(text) for _ in range(n_parts)), {folder!r} + name)

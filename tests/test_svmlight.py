@@ -224,17 +224,20 @@ def test_fuzz_with_bounds_checks():
         import io, numpy as np, hogwild, pytest
         from hogwild.engine import threads
         from hogwild.io.parser import Count
+        overrun = Count(np.frombuffer(b"ab", "u1"), np.array([0, 9]), np.zeros((1, 4), int))
         with pytest.raises(RuntimeError):  # the checks are on, and reach `load`
-            threads.run(Count(np.frombuffer(b"ab", "u1"), np.array([0, 9]), np.zeros((1, 4), int)), 1, 1, 1)
+            threads.run(overrun, 1, 1, 1)
         rng = np.random.default_rng(0)
-        pieces = [*b"0123456789+-.eE:,# \t\r\nqid\x00\xff"] + [b"qid:", b"1e308", b"9" * 25, b" 1:1", b"\n1 "]
+        pieces = [*b"0123456789+-.eE:,# \t\r\nqid\x00\xff"]
+        pieces += [b"qid:", b"1e308", b"9" * 25, b" 1:1", b"\n1 "]
         pieces = [bytes([piece]) if isinstance(piece, int) else piece for piece in pieces]
         accepted = 0
         for trial in range(6000):
             text = bytearray(b"1 qid:2 3:4.5e-6 17:9007199254740993 # x\n-1 0:1\n")
             for _ in range(rng.integers(1, 5)):
                 at = rng.integers(len(text) + 1)
-                text[at : at + rng.integers(40 if trial % 5 == 0 else 3)] = pieces[rng.integers(len(pieces))]
+                end = at + rng.integers(40 if trial % 5 == 0 else 3)
+                text[at:end] = pieces[rng.integers(len(pieces))]
             try:
                 X, y = hogwild.load_svmlight(io.BytesIO(text), multilabel=trial % 2)
             except ValueError as error:

@@ -79,7 +79,7 @@ def estimate(
 
 
 def _interval(samples: np.ndarray, largest: float, ceiling: float) -> tuple[float, float, float]:
-    """Agresti and Coull's device, two extra samples at each extreme, covers what the draw missed."""
+    """Agresti and Coull's device, two extra samples at each extreme, covers what went undrawn."""
     padded = np.concatenate([samples, [0, 0, largest, largest]])
     reach, mean = _Z * padded.std(ddof=1) / math.sqrt(len(padded)), min(samples.mean(), ceiling)
     return (

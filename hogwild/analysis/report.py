@@ -204,7 +204,7 @@ def _figures(degrees: Degrees, counts: np.ndarray, omega: int, n_rows: int) -> C
 
 def _advice(plan: Plan, matrix: Matrix, cold_share: float) -> str:
     if plan.n_threads == 1:
-        return "The engine will use one thread: there is too little work, or too few cores, for more to pay."
+        return "The engine will use one thread: the work or the cores are too few for more to pay."
     start = f"The engine will use {plan.n_threads} threads"
     merges = f"and merge it every {plan.period:,} rows"
     if plan.n_hot == 0:
@@ -214,7 +214,9 @@ def _advice(plan: Plan, matrix: Matrix, cold_share: float) -> str:
             f"{start}. Each will keep its own copy of all weights, {merges}, so no write is lost."
         )
     return (
-        f"{start}. Each will keep its own copy of the {plan.n_hot:,} hottest weights, {merges}. The other "
-        f"{cold_share:.1%} of writes go to shared weights with no lock; about {plan.collisions:.2%} of all "
+        f"{start}. Each will keep its own copy of the {plan.n_hot:,} hottest weights, "
+        f"{merges}. The other "
+        f"{cold_share:.1%} of writes go to shared weights with no lock; "
+        f"about {plan.collisions:.2%} of all "
         "writes will meet another there."
     )

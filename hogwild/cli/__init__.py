@@ -76,7 +76,8 @@ def hogwild() -> None:
     "--loss",
     type=click.Choice(CLASSIFICATION + _REGRESSION),
     metavar="LOSS",
-    help=f"{', '.join(CLASSIFICATION)} or, for regression, {', '.join(_REGRESSION)}.  [default: hinge]",
+    help=f"{', '.join(CLASSIFICATION)} or, for regression, {', '.join(_REGRESSION)}.  "
+    "[default: hinge]",
 )
 @click.option(
     "--penalty", type=click.Choice(["l2", "l1", "elasticnet", "none"]), help="[default: l2]"

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from hogwild.io.svmlight import load_svmlight
 def opened(paths: Sequence[str], quiet: bool = False) -> Iterator[Iterator[Any]]:
     """Sources for the reader, each with a progress bar if there is a terminal to show it."""
 
-    def sources() -> Iterator[Any]:
+    def sources() -> Generator[Any, None, None]:
         for path in paths:
             if quiet or not sys.stderr.isatty() or not Path(path).is_file():
                 yield path
@@ -44,7 +44,7 @@ def load(
 ) -> tuple[Any, Any]:
     if not any(Path(path).is_dir() for path in paths):
         with opened(paths, quiet) as sources:
-            return load_svmlight(sources, n_features, dtype, multilabel)  # type: ignore[return-value]
+            return load_svmlight(sources, n_features, dtype, multilabel)
     if len(paths) > 1:
         raise ValueError("a store must be the only input; convert the files into one store")
     store = open_store(paths[0], n_features)

@@ -18,7 +18,7 @@ def load_linear_model(path: str) -> Any:
         raise ValueError(
             f"{path} holds a {type(model).__name__}; the command line takes linear models"
         )
-    vars(model).pop("feature_names_in_", None)  # svmlight columns have numbers only
+    model.__dict__.pop("feature_names_in_", None)  # svmlight columns have numbers only
     return model
 
 

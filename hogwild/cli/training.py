@@ -20,10 +20,20 @@ _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def train(
-    data: tuple[str, ...], output: str, cost: float | None, cv: int | None, alphas: list[float] | None,
-    init: str | None, test: tuple[str, ...], plot: str | None, multilabel: bool, dtype: str,
-    quiet: bool, as_json: bool, **parameters: Any,
-) -> None:  # fmt: skip
+    data: tuple[str, ...],
+    output: str,
+    cost: float | None,
+    cv: int | None,
+    alphas: list[float] | None,
+    init: str | None,
+    test: tuple[str, ...],
+    plot: str | None,
+    multilabel: bool,
+    dtype: str,
+    quiet: bool,
+    as_json: bool,
+    **parameters: Any,
+) -> None:
     given = {
         name: None if value == "none" else value
         for name, value in parameters.items()
@@ -61,10 +71,16 @@ def train(
             click.echo(f"\nsaved the best model of {model.n_iter_} epochs to {output}", err=True)
         raise
     facts |= {
-        "loss": model.loss, "alpha": model.alpha, "solver": model.solver_, "threads": model.plan_.n_threads,
-        "epochs": model.n_iter_, "objective": model.objective_, "gap": model.gap_,
-        "seconds": time.perf_counter() - started, "model": output,
-    }  # fmt: skip
+        "loss": model.loss,
+        "alpha": model.alpha,
+        "solver": model.solver_,
+        "threads": model.plan_.n_threads,
+        "epochs": model.n_iter_,
+        "objective": model.objective_,
+        "gap": model.gap_,
+        "seconds": time.perf_counter() - started,
+        "model": output,
+    }
     _save(model, classes, output)
     if test:
         X, y = prediction.load_for(model, test, dtype)

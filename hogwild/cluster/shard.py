@@ -97,9 +97,13 @@ class Shard:
         return whole
 
     def ascend(
-        self, table: np.ndarray, scaling: tuple[np.ndarray, np.ndarray] | None, coupling: np.ndarray,
-        least_curvature: float, boldness: float,
-    ) -> tuple[np.ndarray, DualSums, float]:  # fmt: skip
+        self,
+        table: np.ndarray,
+        scaling: tuple[np.ndarray, np.ndarray] | None,
+        coupling: np.ndarray,
+        least_curvature: float,
+        boldness: float,
+    ) -> tuple[np.ndarray, DualSums, float]:
         """The change that this shard makes to the weights, its duals' sums, and its passes."""
         ascent = self._ascent
         if scaling is not None:

@@ -75,10 +75,20 @@ class Shards:
         self._homes = {
             f"{self._prefix}-{uuid.uuid4().hex}": worker for worker in workers if groups[worker]
         }
-        return self._gather([
-            self._submit(worker, shard.load, key, self._estimator, self._offset, int(rng.integers(2**32)), groups[worker])
-            for key, worker in self._homes.items()
-        ])  # fmt: skip
+        return self._gather(
+            [
+                self._submit(
+                    worker,
+                    shard.load,
+                    key,
+                    self._estimator,
+                    self._offset,
+                    int(rng.integers(2**32)),
+                    groups[worker],
+                )
+                for key, worker in self._homes.items()
+            ]
+        )
 
     def call(self, method: str, *arguments: Any) -> Any:
         parcel: Any = _Parcel(arguments)

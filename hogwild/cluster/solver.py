@@ -64,9 +64,14 @@ class _ClusterAscent(Ascent):
         self._plan = plan if plan.n_threads > 1 else replace(self._plan, period=1)
 
     def ascend(
-        self, scale: np.ndarray, mean: np.ndarray, coupling: np.ndarray, rescaled: bool,
-        least_curvature: float, boldness: float = 1.0,
-    ) -> DualSums:  # fmt: skip
+        self,
+        scale: np.ndarray,
+        mean: np.ndarray,
+        coupling: np.ndarray,
+        rescaled: bool,
+        least_curvature: float,
+        boldness: float = 1.0,
+    ) -> DualSums:
         scaling, boldness = (scale, mean) if rescaled else None, float(len(self._shards))
         change, totals, rows = self._shards.call(
             "ascend", self._table, scaling, coupling, least_curvature, boldness
@@ -76,9 +81,14 @@ class _ClusterAscent(Ascent):
         return totals
 
     def sweep(
-        self, model: np.ndarray | None, factors: Factors | None = None, *,
-        sample: np.random.Generator | None = None, derive: bool = False, multiply: bool = False,
-    ) -> RowSums:  # fmt: skip
+        self,
+        model: np.ndarray | None,
+        factors: Factors | None = None,
+        *,
+        sample: np.random.Generator | None = None,
+        derive: bool = False,
+        multiply: bool = False,
+    ) -> RowSums:
         rows = self._shards.call("sweep", model, factors, sample is not None, derive, multiply)
         return rows._replace(product=np.require(rows.product, requirements="W"))
 

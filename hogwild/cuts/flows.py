@@ -43,7 +43,7 @@ def _share(potential: Value) -> Value:
 
 @compiled
 class FlowStep(NamedTuple):
-    """Move cost from the end with less of a label to the end with more, until their shares agree."""
+    """Move cost from the end with less of a label to the end with more, until the two agree."""
 
     edges: Pairs
     capacity: np.ndarray

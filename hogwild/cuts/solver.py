@@ -87,7 +87,10 @@ def graph_cut(
         else:
             from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
 
-            message = f"Stopped after {epoch} epochs with a gap of {gap:.2g}, short of tol={tol:g}. Raise max_iter."
+            message = (
+                f"Stopped after {epoch} epochs with a gap of {gap:.2g}, short of "
+                f"tol={tol:g}. Raise max_iter."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
     if not two_labels and relative_gap(lift + energy, lift + bound) > tol:
         labels, energy = rounding.improve(graph, flows, labels, energy, rng)

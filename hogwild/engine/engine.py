@@ -92,9 +92,15 @@ class Engine:
         """Apply the rule to each term of the order."""
         plan, period = self.plan, period or self.plan.period
         epoch = Epoch(
-            rule, order, self.ticks, self._view, self._stride, self._replicas, self._locks,
+            rule,
+            order,
+            self.ticks,
+            self._view,
+            self._stride,
+            self._replicas,
+            self._locks,
             self._scratch,
-        )  # fmt: skip
+        )
         self._replicas.joined[:] = False
         cost = term_cost * order.length
         if not self._stride:  # short enough that every thread gets several

@@ -25,7 +25,7 @@ class Rule(Protocol):
     def footprint(self) -> Footprint: ...
 
     def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
-        """Prefetch for the terms that follow this position, each thing as soon as it can be located."""
+        """Prefetch for the terms after this position, each thing as soon as it can be located."""
 
     def step(self, term: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         """Read the weights, leave the step in `scratch`, and say if there is anything to write."""

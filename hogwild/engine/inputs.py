@@ -45,7 +45,7 @@ def _floats(values: np.ndarray) -> np.ndarray:
 
 
 def to_scipy(matrix: Matrix) -> sparse.csr_matrix:
-    """The same arrays as a SciPy matrix. Its constructor would copy narrow indices to widen them."""
+    """The same arrays as a SciPy matrix. Its constructor would copy indices to widen them."""
     shape = matrix.n_rows, matrix.n_columns
     if matrix.indices is None:
         return sparse.csr_matrix(matrix.values.reshape(shape))

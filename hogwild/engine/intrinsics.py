@@ -28,7 +28,7 @@ def _prefetch(typing: Any, array: Any, i: Any, k: Any) -> Any:
 
 @inlined
 def prefetch(array: np.ndarray | None, i: int) -> None:
-    """Start to fetch the line of `array[i]`. Any index is harmless, and so is None for the array."""
+    """Start to fetch the line of `array[i]`. Any index is harmless, as is None for the array."""
     _prefetch(array, i, 0)
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import caching, types
+from numba import types
+from numba.core import caching
 from numba.core.runtime import rtsys
 from numba.core.typing import templates
 from numba.extending import lower_builtin, register_jitable

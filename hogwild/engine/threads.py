@@ -15,7 +15,8 @@ import joblib
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hogwild.engine.intrinsics import fetch_add

@@ -81,7 +81,7 @@ def read_number(text: np.ndarray, start: int) -> tuple[float, int]:
 
 @inlined_exactly
 def _leading_digits(text: np.ndarray, start: int, stop: int) -> tuple[int, float, int]:
-    """The significant digits that fit, the rest as a fraction of the last, and how many those are."""
+    """The significant digits that fit, the rest as a fraction of the last, and their number."""
     mantissa, fraction, unit, dropped = 0, 0.0, 1.0, 0
     for position in range(start, stop):
         digit = byte_at(text, position) - _ZERO
@@ -152,7 +152,7 @@ def _shortest(value: float, single: bool) -> tuple[int, int]:
         power = magnitude + 1 - n_digits
         high, low, more_twos = _times_ten_to(significand, 0.0, -power)
         high, low = math.ldexp(high, twos + more_twos), math.ldexp(low, twos + more_twos)
-        mantissa = int(high) + int(math.floor(high - int(high) + low + 0.5))
+        mantissa = int(high) + math.floor(high - int(high) + low + 0.5)
         if rounded(_nearest(mantissa, 0.0, power), value) == value:
             break
     while mantissa % 10 == 0:

@@ -60,7 +60,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not a hogwild model ({error})") from error
     raise ValueError(
-        f"{path} is a model of format {header['version']}; this release reads up to {VERSION}, so upgrade hogwild"
+        f"{path} is a model of format {header['version']}; "
+        f"this release reads up to {VERSION}, so upgrade hogwild"
     )
 
 
@@ -87,7 +88,7 @@ def _restore(header: dict[str, Any], archive: zipfile.ZipFile) -> Any:
         raise ValueError("it names an unknown estimator or attribute")
     parameters = {key: _decode(value, archive) for key, value in header["parameters"].items()}
     model = getattr(hogwild, header["estimator"])(**parameters)
-    vars(model).update({key: _decode(value, archive) for key, value in header["fitted"].items()})
+    model.__dict__.update({key: _decode(value, archive) for key, value in header["fitted"].items()})
     return model
 
 

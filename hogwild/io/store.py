@@ -1,5 +1,6 @@
 """A matrix on disk, mapped into memory rather than read. docs/formats.md has the layout."""
 
+import itertools
 import json
 import os
 from collections.abc import Iterable
@@ -76,10 +77,16 @@ def convert(
         features = used[np.argsort(-counts[used], kind="stable")]
         _append(folder / "features", features)
         header = {
-            "format": FORMAT, "version": VERSION, "rows": n_rows, "entries": n_entries,
-            "labels": n_labels, "columns": len(features), "features": int(used[-1]) + 1,
-            "dtype": np.dtype(dtype).name, "multilabel": bool(multilabel),
-        }  # fmt: skip
+            "format": FORMAT,
+            "version": VERSION,
+            "rows": n_rows,
+            "entries": n_entries,
+            "labels": n_labels,
+            "columns": len(features),
+            "features": int(used[-1]) + 1,
+            "dtype": np.dtype(dtype).name,
+            "multilabel": bool(multilabel),
+        }
         _renumber(*_arrays(folder, header, "r+"), features)
         (folder / _HEADER).write_text(json.dumps(header))
     return open_store(path)
@@ -104,7 +111,7 @@ def _renumber(
     numbers[features] = np.arange(len(features))
     cuts = np.searchsorted(indptr, np.arange(0, len(indices), _ENTRIES_PER_CHUNK))
     edges = np.unique([*cuts, len(indptr) - 1])
-    for first, last in zip(edges, edges[1:], strict=False):
+    for first, last in itertools.pairwise(edges):
         entries = slice(indptr[first], indptr[last])
         arrays = (
             np.array(values[entries]),
@@ -160,5 +167,6 @@ def open_store(path: str | os.PathLike[str], n_features: int | None = None) -> S
     except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
         raise ValueError(f"{path} is a damaged store: {error}") from error
     raise ValueError(
-        f"{path} is a store of format {header['version']}; this release reads up to {VERSION}, so upgrade hogwild"
+        f"{path} is a store of format {header['version']}; "
+        f"this release reads up to {VERSION}, so upgrade hogwild"
     )

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from isal.isal_zlib import error as IsalError
+from isal import isal_zlib
 from numpy.typing import DTypeLike
 from scipy import sparse
 from xopen import xopen
@@ -28,6 +28,7 @@ _TOKEN = re.compile(rb"[^ \t\r\n#]{0,80}")
 _LINE_BREAK = re.compile(rb"[\r\n]")
 # Halfway from the largest float32 to the next power of two: what rounds to infinity.
 _TOO_LARGE = {4: 2.0**128 - 2.0**103, 8: math.inf}
+_DAMAGE: Any = EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error, isal_zlib.error
 
 Source = str | os.PathLike[str] | IO[bytes]
 
@@ -98,11 +99,12 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
             stream = xopen(source, "rb", threads=0)  # type: ignore[call-overload]
             with contextlib.nullcontext() if borrowed else stream:
                 yield from reader.read(stream)
-        except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error, IsalError) as error:
+        except _DAMAGE as error:
             if getattr(error, "errno", None):
                 raise
             raise ValueError(
-                f"{name}, line {reader.line} or later: the file is truncated or damaged ({error})"
+                f"{reader.name}, line {reader.line} or later: "
+                f"the file is truncated or damaged ({error})"
             ) from error
 
 
@@ -126,7 +128,8 @@ class _Reader:
                 text = text.removeprefix(codecs.BOM_UTF8)
             if len(text) > MAX_LINE_BYTES and not _LINE_BREAK.search(text, 0, MAX_LINE_BYTES + 1):
                 raise ValueError(
-                    f"{self.name}, line {self.line}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+                    f"{self.name}, line {self.line}: "
+                    f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
                 )
             end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
             rest = text[end:]
@@ -149,11 +152,17 @@ class _Reader:
         starts = counts.cumsum(axis=0)
         n_rows, n_entries, n_labels, n_lines = starts[-1].tolist()
         task = Parse(
-            array, edges, self.multilabel, _TOO_LARGE[self.dtype.itemsize], starts,
-            results=np.zeros((n_pieces, 16), np.int64), rows=np.zeros((n_rows, 4), np.int64),
-            indices=np.empty(n_entries, np.int32), values=np.empty(n_entries, self.dtype),
+            array,
+            edges,
+            self.multilabel,
+            _TOO_LARGE[self.dtype.itemsize],
+            starts,
+            results=np.zeros((n_pieces, 16), np.int64),
+            rows=np.zeros((n_rows, 4), np.int64),
+            indices=np.empty(n_entries, np.int32),
+            values=np.empty(n_entries, self.dtype),
             labels=np.empty(n_labels),
-        )  # fmt: skip
+        )
         threads.run(task, n_pieces, n_threads, end, grain=1)
         for start, result in zip(starts, task.results, strict=False):
             if result[ERROR_AT] >= 0:
@@ -161,9 +170,14 @@ class _Reader:
             entries = slice(start[ENTRIES], result[ENTRIES])
             lengths, n_labels, queries, places = task.rows[start[ROWS] : result[ROWS]].T
             rows = Rows(
-                lengths, task.indices[entries], task.values[entries],
-                task.labels[start[LABELS] : result[LABELS]], n_labels, queries, int(result[WIDTH]),
-            )  # fmt: skip
+                lengths,
+                task.indices[entries],
+                task.values[entries],
+                task.labels[start[LABELS] : result[LABELS]],
+                n_labels,
+                queries,
+                int(result[WIDTH]),
+            )
             if result[UNSURE]:
                 self._round_exactly(text, rows, places)
             yield _sorted(rows) if result[UNSORTED] else rows
@@ -214,7 +228,10 @@ def _bad_label(token: str) -> str:
     if ":" in token:
         return f"the line starts with {token!r}, not with a label"
     if re.search("[,;]", token):
-        return f"{token!r} is not one label. CSV files are not svmlight; a list of labels needs the multilabel option"
+        return (
+            f"{token!r} is not one label. CSV files are not svmlight; "
+            "a list of labels needs the multilabel option"
+        )
     return f"the label {token!r} is not a finite number"
 
 
@@ -229,5 +246,8 @@ def _bad_feature(token: str, dtype: np.dtype) -> str:
     if int(index) >= MAX_FEATURES or len(index) > 18:
         return f"{token!r}: the index is beyond the limit of {MAX_FEATURES - 1:,}"
     if "," in value:
-        return f"{token!r}: the value holds a comma; write decimals with a point, and put spaces between features"
+        return (
+            f"{token!r}: the value holds a comma; write decimals with a point, "
+            "and put spaces between features"
+        )
     return f"{token!r}: the value " + (f"is not a finite {dtype} number" if value else "is missing")

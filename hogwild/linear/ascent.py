@@ -76,13 +76,20 @@ class Ascent(Duals):
             self._saved[:] = self.values
         rule = DualStep(
             problem.examples._replace(unit=boldness * problem.examples.unit),
-            self.values, scale, mean, coupling, self._lean, self._square, rescaled,
-            least_curvature, self._residual,
-        )  # fmt: skip
+            self.values,
+            scale,
+            mean,
+            coupling,
+            self._lean,
+            self._square,
+            rescaled,
+            least_curvature,
+            self._residual,
+        )
         self.engine.run(rule, order.shuffled(n_rows, self._rng), problem.row_cost)
         self._passes += 1
         rule = rule._replace(rescaled=False)
-        # On small data the Python between epochs costs more than several passes, and they save epochs.
+        # On small data the Python between epochs costs more than a few passes, which save epochs.
         spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)
         if spare and self.plan.n_threads == 1:
             self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
@@ -93,7 +100,7 @@ class Ascent(Duals):
         """Support vectors, or duplicates with different labels, need many more steps than most."""
         problem, n_rows = self.problem, len(self.values)
         restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
-        count = np.count_nonzero(restless)
+        count = int(np.count_nonzero(restless))
         if not 0 < count < _MAX_RESTLESS_SHARE * n_rows:
             return
         rows = np.flatnonzero(restless)

@@ -136,9 +136,15 @@ class LinearModel(EngineEstimator):
             self._loss(encoded.n_outputs),
         )
         return Problem(
-            examples, encoded.n_outputs, float(alpha * ratio), float(alpha * (1 - ratio)),
-            bool(self.fit_intercept), self._resources().real_threads, matrix.n_rows, encoded.prior,
-        )  # fmt: skip
+            examples,
+            encoded.n_outputs,
+            float(alpha * ratio),
+            float(alpha * (1 - ratio)),
+            bool(self.fit_intercept),
+            self._resources().real_threads,
+            matrix.n_rows,
+            encoded.prior,
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the objective to within `tol`.
@@ -224,7 +230,7 @@ class LinearModel(EngineEstimator):
     def _drive(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
         def report(check: Check) -> bool | None:
             self._adopt(driver, features, offset)
-            return self.callback and self.callback(self, check)  # type: ignore[return-value]
+            return self.callback and self.callback(self, check)
 
         driver.callback = report if self.callback else None
         try:
@@ -241,7 +247,10 @@ class LinearModel(EngineEstimator):
             advice = "Raise max_iter" + (
                 "." if self.solver_ == "sdca" else ", or use solver='auto'."
             )
-            message = f"Stopped after {self.n_iter_} epochs {reached}, short of tol={self.tol:g}. {advice}"
+            message = (
+                f"Stopped after {self.n_iter_} epochs {reached}, "
+                f"short of tol={self.tol:g}. {advice}"
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _adopt(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
@@ -258,7 +267,7 @@ class LinearModel(EngineEstimator):
         self.solver_ = "sdca" if self.solver == "auto" else self.solver
         self.n_samples_seen_ = solver.problem.n_rows
         self._record_work(*solver.work, self.n_samples_seen_)
-        vars(self).pop("stream_", None)
+        self.__dict__.pop("stream_", None)
 
     def _learn(self, matrix: Matrix, features: np.ndarray | None, encoded: Targets) -> None:
         """The body of `partial_fit`."""

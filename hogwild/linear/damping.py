@@ -23,7 +23,7 @@ _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon th
 _PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HYSTERESIS = 2.0  # a change costs a fresh measure of every row, so small ones wait
 _AIDED_FROM = 3.0  # a row's own curvature, with l2 alone; well below it the term is barely needed
-_INTERCEPT = 300.0  # over rows: noise in b against the imbalance that it leaves in the duals
+_INTERCEPT = 150.0  # over rows: noise in b against the imbalance that it leaves in the duals
 _MAX_BOOST = 1e4
 _LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
 # The centre's travel over the dual's rise: steps that lag, in balance, and a centre that crawls.
@@ -76,18 +76,17 @@ class Damping:
         problem, boost = self._problem, self._boost
         nominal = problem.typical_curvature(objective)
         if problem.is_regression:
-            curvature, first = np.asarray(nominal), nominal
+            curvature = np.asarray(nominal)
         else:
             curvature = self._mass * (1.0 if nominal >= 1 else 0.5)
-            first = min(nominal, float(self._real(self._first_mass).mean()))
         real = self._real(curvature).tolist()
         mean, largest = sum(real) / len(real), max(real)
 
         per_column = _PER_COLUMN_PER_ROW / problem.n_rows
         alone = min(_HIGHEST, per_column * (problem.matrix.n_columns + 1))
-        intercept = min(boost, 1.0) * min(alone, _INTERCEPT / problem.n_rows)
+        intercept = np.minimum(curvature * alone, nominal * _INTERCEPT / problem.n_rows)
         if problem.l2 and not problem.l1:
-            unaided = min(first * self._row_square / (problem.n_rows * problem.l2), _AIDED_FROM)
+            unaided = min(nominal * self._row_square / (problem.n_rows * problem.l2), _AIDED_FROM)
             alone = min(alone, max(_HIGHEST * (unaided / _AIDED_FROM) ** 2, per_column))
         softest = boost * mean * max(alone / _RANGE, min(alone, per_column * self._row_length))
         staleness = plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
@@ -103,7 +102,7 @@ class Damping:
         kink = math.isinf(problem.examples.loss.smoothness)
         return Setting(
             self._stiffness,
-            curvature * max(intercept, staleness),
+            np.maximum(min(boost, 1.0) * intercept, curvature * staleness),
             0.5 * for_threads / (self._stiffness.lowest * nominal) if kink else 0.0,
             for_threads > softest,
         )

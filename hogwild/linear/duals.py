@@ -112,7 +112,7 @@ class Duals:
         rows = order.sample(n_rows, size, sample) if sample else order.in_sequence(n_rows)
         n_products = N_GLOBALS + problem.matrix.n_columns if multiply else 0
         if multiply:
-            n_threads = sums.affordable_copies(problem.matrix.cost, n_products, n_threads)
+            n_threads = sums.affordable_copies(len(problem.matrix.values), n_products, n_threads)
         products = lanes.zeros(n_threads * n_products, shape, np.float64)
         task = _Sweep(
             problem.examples,

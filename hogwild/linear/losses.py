@@ -169,7 +169,7 @@ def _entropy(p: Value) -> Value:
 
 @inlined
 def _exponentiate(scratch: np.ndarray, targets: np.ndarray, row: int) -> tuple[float, float]:
-    """Leave exp(margin − largest) in the spare row; return the largest margin and that row's sum."""
+    """Leave exp(margin − largest) in the spare row; return the largest and their sum."""
     largest, total = zero(scratch) - np.inf, zero(scratch)
     for k in range(width(targets)):
         margin = if_positive(abs(load(targets, row, k)), load(scratch, MARGIN, k), -np.inf)

@@ -150,9 +150,14 @@ class Sgd(PrimalSolver):
         problem, engine, schedule = self.problem, self._engine, self._schedule
         step = self._first_step / (1 + self._epochs if schedule.learning_rate == "decay" else 1)
         rule = GradientStep(
-            problem.examples, self._rarity, problem.l1 or None, problem.l2, float(problem.fit_intercept),
-            float(step), problem.l2 if schedule.learning_rate == "optimal" else 0.0,
-        )  # fmt: skip
+            problem.examples,
+            self._rarity,
+            problem.l1 or None,
+            problem.l2,
+            float(problem.fit_intercept),
+            float(step),
+            problem.l2 if schedule.learning_rate == "optimal" else 0.0,
+        )
         if self.plan.n_hot:
             engine.damp_merges(self._contraction() / (1 / step + rule.slowdown * engine.ticks))
         draw = order.with_replacement if schedule.sampling == "with_replacement" else order.shuffled

@@ -1,4 +1,4 @@
-"""Learning from a stream: AdaGrad (Duchi, Hazan and Singer), with steps free of each column's scale.
+"""Learning from a stream: AdaGrad (Duchi, Hazan and Singer), whatever the columns' scales.
 
     step for weight j = rate / √(Gⱼ · sⱼ²)
 
@@ -110,14 +110,14 @@ class Stream:
         return cls(table, np.zeros((n_columns, 3)), seed, head_start)
 
     def require_shape(self, n_columns: int, n_outputs: int) -> None:
-        """State that came from a file or a pickle reaches unchecked kernels, and may be read-only."""
+        """State from a file or a pickle reaches unchecked kernels, and may be read-only."""
         expected = (N_GLOBALS + n_columns, *_row_shape(n_outputs)), (n_columns, 3)
         if (self.table.shape, self.moments.shape) != expected:
             raise ValueError(
                 "the state of partial_fit does not match the model's features and classes"
             )
         self.table, self.moments = (
-            np.require(array, float, "CW") for array in (self.table, self.moments)
+            np.require(array, float, ["C", "W"]) for array in (self.table, self.moments)
         )
 
     def learn(self, problem: Problem, resources: Resources, rate: float | None) -> Plan:
@@ -178,13 +178,17 @@ class Stream:
         row_length = max(self.n_entries / self.n_rows, 1.0)
         rate = (rate or _RATE) * spread / math.sqrt(row_length)
         rule = AdaptiveStep(
-            problem.examples, moments, problem.l1 * self.weight, problem.l2 * self.weight, rate,
+            problem.examples,
+            moments,
+            problem.l1 * self.weight,
+            problem.l2 * self.weight,
+            rate,
             intercept_rate=rate * problem.fit_intercept,
             caution=_CAUTION * slope**2 + _TINY,
             experience=self.head_start / self.n_rows,
             n_rows=float(self.n_rows),
             usual_square=1 / row_length,
-        )  # fmt: skip
+        )
         engine = Engine(plan, table)
         if plan.n_hot:
             engine.damp_merges(self._contraction(engine, problem, moments, rate / (spread or 1.0)))

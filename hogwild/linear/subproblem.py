@@ -27,10 +27,17 @@ class Subproblem:
 
         scale = array() if problem.l1 else lanes.zeros(n_columns, (), dtype)
         self.term = Term(
-            problem.l1, problem.l2, mean, variance, scale,
-            anchor=array(), tilt=array() if problem.l1 else None, product=array(),
-            result=model[N_GLOBALS:], previous=array(),
-        )  # fmt: skip
+            problem.l1,
+            problem.l2,
+            mean,
+            variance,
+            scale,
+            anchor=array(),
+            tilt=array() if problem.l1 else None,
+            product=array(),
+            result=model[N_GLOBALS:],
+            previous=array(),
+        )
         self.coupling = lanes.zeros(3, shape, dtype)  # see DualStep
         self._drift = np.zeros((1, *shape))
         self.recompute_level()

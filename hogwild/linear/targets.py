@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from hogwild.engine import lanes
 from hogwild.engine.inputs import read_only
@@ -88,11 +87,19 @@ def encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError("Input y contains NaN or infinity")
         is_larger = y == ends[1]
         # Sorting millions of binary labels would take as long as an epoch.
-        if ends[0] != ends[1] and (is_larger | (y == ends[0])).all():
-            if y.dtype.kind == "f" and (ends % 1).any():
-                check_classification_targets(ends)
-            return ends, is_larger.view(np.uint8)
-    check_classification_targets(y)
+        binary = ends[0] != ends[1] and (is_larger | (y == ends[0])).all()
+        classes, places = (
+            (ends, is_larger.view(np.uint8)) if binary else np.unique(y, return_inverse=True)
+        )
+        if y.dtype.kind == "f" and (classes % 1).any():
+            raise ValueError(
+                "Unknown label type: continuous. For such targets use HogwildRegressor"
+            )
+        return classes, places
+    if y.dtype == object and not all(isinstance(label, str) for label in y):
+        raise ValueError(
+            "Unknown label type: labels must be all numbers or all strings, none missing"
+        )
     return np.unique(y, return_inverse=True)
 
 

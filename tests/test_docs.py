@@ -1,0 +1,45 @@
+"""Every example runs: the scripts, and the Python and `hogwild` lines in the manual."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_scripts():
+    demo, recommend, segment = (
+        runpy.run_path(str(ROOT / f"examples/{name}.py"))
+        for name in ("demo", "recommend", "segment")
+    )
+    assert min(row[-1] for row in demo["rows"]) > 0.9
+    assert not recommend["genres"][recommend["best"]].any()
+    assert (segment["cut"].labels == segment["truth"].ravel()).mean() > 0.97
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text = page.read_text()
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"env": os.environ | {"PATH": path}, "check": True, "timeout": 200}
+    if code := "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
+        Path("page.py").write_text(code)
+        subprocess.run([sys.executable, "page.py"], **options)
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        for line in re.findall(r"^hogwild .*", block, re.MULTILINE):
+            subprocess.run(line, shell=True, **options)
