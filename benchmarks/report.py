@@ -18,6 +18,11 @@ PACKAGES = (
     "numba scikit-learn snapml liblinear-multicore cyanure skglm vowpalwabbit svmloader "
     "scikit-surprise PyMaxflow dask-ml"
 )
+QUARTER = (
+    "\n- **This run is at quarter size**: those two generated sets, Dask's and those under *Other "
+    "shapes*\n  have a quarter of the rows stated, and click-like a quarter of the features. "
+    "Other tables give true sizes."
+)
 # The x label and scale, and the y label and scale.
 PLOTS = {
     "objective.png": (
@@ -100,11 +105,8 @@ def main():
             f"and {sum(ratio < 2 for ratio in ratios)} are below 2×."
         )
     full = all(result["full"] for result in results)
-    parts["command"] = (
-        "`make bench-full`"
-        if full
-        else "`make bench`, with a quarter of each count of generated rows below,"
-    )
+    parts["command"] = "`make bench-full`" if full else "`make bench`"
+    parts["scale"] = "" if full else QUARTER
     parts["machine"] = f"{CORES} cores of an {cpuinfo.get_cpu_info()['brand_raw']}"
     parts["versions"] = versions()
     (DOCS / "benchmarks.md").write_text((HERE / "report.md").read_text().format_map(parts))

@@ -168,8 +168,8 @@ def test_simulated(load, record, data):
         record("simulated", row)
 
 
-def test_analyzer(load, ours, record):
-    X, y = load("text-like")
+def test_analyzer(ours, record):
+    X, y = generators.text_like()
     some = X[:20_000]
     exact, report = ours(lambda: hogwild.analyze_conflicts(some, exact=True))
     # In parts, as the whole product would take gigabytes.
@@ -191,7 +191,7 @@ def test_analyzer(load, ours, record):
     record(
         "other",
         {
-            "what": "estimated conflict degrees, text-like",
+            "what": "estimated conflict degrees, 677,000 text-like rows",
             "hogwild": str(estimate),
             "peer": f"three of our epochs: {seconds(three)}",
             "ratio": times(three / estimate.median),

@@ -12,6 +12,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import hogwild
+from benchmarks import generators
 from benchmarks.task import Task
 from benchmarks.timing import measure, seconds, times
 
@@ -30,15 +31,14 @@ def shell(*command, **variables):
 
 
 @pytest.fixture(scope="module")
-def text_file(_loader, tmp_path_factory):
-    X, y = _loader("text-like")
-    n_rows, path = len(y) * 5 // 9, tmp_path_factory.mktemp("files") / "text.svm"
-    X = X[:n_rows]
+def text_file(tmp_path_factory):
+    X, y = generators.text_like(370_000)
+    n_rows, path = len(y), tmp_path_factory.mktemp("files") / "text.svm"
     X.indices, X._shape = X.indices + 1, (n_rows, X.shape[1] + 1)  # LIBLINEAR counts from 1
-    hogwild.dump_svmlight(X, y[:n_rows], path)
+    hogwild.dump_svmlight(X, y, path)
     yield (
         path,
-        Task(X, y[:n_rows], "log_loss", intercept=False),
+        Task(X, y, "log_loss", intercept=False),
         f"{path.stat().st_size / 1e6:.0f} MB",
     )
     path.unlink()

@@ -57,13 +57,9 @@ def libmf(train, test, folder, penalty):
 
 
 @pytest.mark.parametrize("data", ["filmtrust", "jester", "generated"])
-def test_completion(size, ours, record, tmp_path, data):
+def test_completion(ours, record, tmp_path, data):
     try:
-        pairs, ratings = (
-            generators.ratings(size(10_000_000), size(200_000))
-            if data == "generated"
-            else corpora.ratings(data)
-        )
+        pairs, ratings = generators.ratings() if data == "generated" else corpora.ratings(data)
     except OSError as error:
         pytest.skip(str(error))
     held = np.random.default_rng(0).random(len(ratings)) < (0.02 if data == "generated" else 0.2)
@@ -160,10 +156,10 @@ def expansion(edges, costs):
 
 
 @pytest.mark.parametrize("data", ["volume", "image", "cora", "pubmed"])
-def test_cuts(size, ours, record, data):
+def test_cuts(ours, record, data):
     makers = {
-        "volume": lambda: generators.noisy_image((size(160), 160, 160)),
-        "image": lambda: generators.noisy_image((size(400), 400), 5),
+        "volume": lambda: generators.noisy_image((160, 160, 160)),
+        "image": lambda: generators.noisy_image((400, 400), 5),
     }
     try:
         adjacency, costs, _ = makers.get(data, lambda: corpora.citations(data))()

@@ -111,7 +111,7 @@ def best_dual(loss, margin, y, dual, curvature):
         p, goal = abs(dual), expit(-y * margin)
         nearest = np.clip(0.5, *sorted([p, goal]))
         bend = nearest * (1 - nearest)
-        if curvature * bend > 1:
+        if curvature * bend > 1 and abs(goal - p) > 1e-13:
             first = p + (goal - p) / (1 + curvature * bend)
             bend = np.clip(
                 (first - goal) / (np.log(first / (1 - first)) + y * margin), bend / 16, bend

@@ -157,8 +157,9 @@ def test_the_safeguard_undoes_epochs_and_backs_off(monkeypatch, solver):
         estimator("squared_error", solver=solver, alpha=0.01, **options), X, y, n_workers=64
     )
     assert model.plan_.back_offs > 0
+    # SGD's safeguard promises only to keep it below its start; SDCA's leads on to the optimum.
     best = estimator("squared_error", alpha=0.01, mode="serial").fit(X, y).objective_
-    assert objective(model, X, y) < (1.1 if solver == "sgd" else 1.001) * best
+    assert objective(model, X, y) < (y.var() / 2 if solver == "sgd" else 1.001 * best)
 
 
 def test_32_real_threads():

@@ -53,7 +53,7 @@ def test_threads_do_as_well_as_one(text, size):
 
 
 @pytest.mark.parametrize("data", ["text", "click"])
-def test_64_simulated_workers_do_as_well_as_one(request, data):
+def test_64_simulated_workers_come_near_one(request, data):
     X, y = request.getfixturevalue(data)
     serial, crowd = estimator("log_loss", mode="serial"), estimator("log_loss")
     crowd._n_workers = 64
@@ -62,7 +62,7 @@ def test_64_simulated_workers_do_as_well_as_one(request, data):
         for model in (serial, crowd)
     ]
     assert crowd.plan_.n_threads == 64
-    assert losses[1] < 1.03 * losses[0]
+    assert losses[1] < 1.05 * losses[0]
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

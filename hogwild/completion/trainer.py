@@ -20,6 +20,7 @@ _START = 0.07  # the spread of the first factors at rank 32: leaving 0 soon agai
 _BIAS_RATE = 0.5  # next to the factors': a bias sees a feature of 1, and would be noisier
 _BIAS_PENALTY = 0.3  # likewise: a bias needs far fewer ratings to be trusted
 _PER_RATING = 0.003  # growth of the penalty with the count, which keeps dense data from overfitting
+_COLLIDING = 0.01  # the chance of meeting another thread from which lost writes need a replica
 _WORTH_A_REPLICA = 2048  # ratings: about eight in each of an epoch's merge periods
 
 
@@ -74,7 +75,9 @@ class Trainer:
         self._lanes = lanes.pack(masks, np.float32)
 
         n_terms = len(users)
-        frequent = int(np.count_nonzero(self._counts >= _WORTH_A_REPLICA))
+        crowd = resources.n_workers or resources.real_threads
+        least = min(_WORTH_A_REPLICA, _COLLIDING * n_terms / crowd)
+        frequent = int(np.count_nonzero(self._counts >= least))
         plan = planner.plan_for(
             n_terms,
             2,

@@ -26,7 +26,7 @@ from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.linear.losses import DUAL, soft_threshold
 from hogwild.linear.problem import INTERCEPT, INTERCEPT_ROW, Examples, Problem
 
-_RATE = 0.8  # the margin that a row of new features can move: early progress against noise
+_RATE = 0.7  # the margin that a row of new features can move: early progress against noise
 _CAUTION = 0.25  # in squared slopes, added to every G, so that a faint first gradient moves little
 _ENTRIES_PER_COLUMN = 4  # a batch this large can afford to touch every column, for replicas
 _TINY = 1e-200
