@@ -114,7 +114,7 @@ class Race:
 def summary(finishes, timing):
     """The columns of a table's row, and the ratio. If every peer missed, it is a lower bound."""
     best = finishes[0]
-    ratio = (best.timing.median if best.timing else best.spent) / timing.median
+    ratio = best.timing / timing if best.timing else PATIENCE
     return {
         "hogwild": str(timing),
         "fastest peer": f"{best.name}: {best}",

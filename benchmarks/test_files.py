@@ -91,7 +91,7 @@ def test_whole_process(text_file, ours, record, tmp_path):
             lambda e=tolerance: shell("liblinear-train", "-q", "-s", 7, "-e", e, path, model), 1
         )
         lines = model.read_text().splitlines()
-        if task.error(np.loadtxt(lines[6:]) * int(lines[2].split()[1]), 0) <= 1e-3:
+        if task.error(np.loadtxt(["0", *lines[6:]]) * int(lines[2].split()[1]), 0) <= 1e-3:
             row |= {
                 "peer": f"liblinear-train -s 7 -e {tolerance}: {peer}",
                 "ratio": times(peer / timing),
