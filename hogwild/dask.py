@@ -57,7 +57,7 @@ class _OnCluster(LinearModel):
                 no_rows = inputs.csr(np.zeros(1, int), np.zeros(0, int), np.zeros(0), X.shape[1])
                 values = np.zeros((0, *lanes.shape_for(n_outputs)))
                 encoded = targets.Targets(
-                    values, targets.NO_WEIGHTS, n_outputs, census.positives / census.weight
+                    values, inputs.NO_WEIGHTS, n_outputs, census.positives / census.weight
                 )
                 problem = replace(self._problem(no_rows, encoded), n_rows=census.n_rows)
                 return ClusterSdca(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine import order, sums, threads
-from hogwild.engine.inputs import read_only, to_scipy
+from hogwild.engine.inputs import NO_WEIGHTS, read_only, to_scipy
 from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import add, load, store
+from hogwild.engine.lanes import add, if_positive, load, store
 from hogwild.engine.matrix import NEAR, Matrix
 from hogwild.engine.order import Order
 
@@ -17,7 +17,7 @@ COUNT, SUM, SQUARES = range(3)
 _SAMPLED_SHARE, _MIN_SAMPLED_ENTRIES = 1 / 32, 500_000
 _SORT_BELOW = 100  # columns per non-zero past which sorting beats a pass over the columns
 _CROWDED = 10.0  # over the share of rows from which a column counts as fully frequent
-_NO_WEIGHTS = read_only(np.empty(0))
+_TYPICAL_OF, _TYPICAL_AMONG = 256, 1 << 16  # the first columns that were seen, among the first
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class Columns:
     mean: np.ndarray
     mean_square: np.ndarray
 
+    @classmethod
+    def from_moments(cls, totals: np.ndarray, n_rows: int, weight: float) -> "Columns":
+        mean, square = (totals[:, moment] * (1 / (weight or 1.0)) for moment in (SUM, SQUARES))
+        if not square.max() < 1e280:
+            raise ValueError("X holds values too large to square")
+        return cls(n_rows, totals[:, COUNT] / n_rows, mean, square)
+
     def take(self, columns: np.ndarray | slice) -> "Columns":
         return Columns(
             self.n_rows, self.share[columns], self.mean[columns], self.mean_square[columns]
@@ -36,7 +43,7 @@ class Columns:
 
 
 def describe(
-    matrix: Matrix, n_threads: int, weights: np.ndarray = _NO_WEIGHTS, *, exact: bool = False
+    matrix: Matrix, n_threads: int, weights: np.ndarray = NO_WEIGHTS, *, exact: bool = False
 ) -> Columns:
     """Statistics of all rows or, on large data unless `exact`, of a fixed sample."""
     size = max(
@@ -46,16 +53,9 @@ def describe(
         matrix.n_rows, matrix.n_rows if exact else int(size), np.random.default_rng(0)
     )
     totals, weight = moments(matrix, rows, n_threads, weights)
-    if weight == 0:  # the sample missed every row that counts
+    if weight == 0 and not exact:  # the sample missed every row that counts
         return describe(matrix, n_threads, weights, exact=True)
-    if not totals[:, SQUARES].max() < 1e290:
-        raise ValueError("X holds values too large to square")
-    return Columns(
-        rows.length,
-        totals[:, COUNT] / rows.length,
-        totals[:, SUM] / weight,
-        totals[:, SQUARES] / weight,
-    )
+    return Columns.from_moments(totals, rows.length, weight)
 
 
 def moments(
@@ -101,6 +101,36 @@ class _Moments(NamedTuple):
                 add(totals, column, SUM, weight * value)
                 add(totals, column, SQUARES, weight * value * value)
         self.weight[thread] += total_weight
+
+
+def variances(columns: Columns, dtype: np.dtype, n_threads: int) -> np.ndarray:
+    """Positive even for a constant column, or one that the sample missed."""
+    square, n_columns = columns.mean_square, len(columns.share)
+    dust = 1e-24 * min(1.0, square.max())
+    # A column that the sample missed, or that holds mere dust, counts as a rare, typical one.
+    some = np.flatnonzero(square[:_TYPICAL_AMONG] > dust)
+    some = (some if len(some) else np.flatnonzero(square > dust))[:_TYPICAL_OF]
+    typical = np.sort(square[some] / columns.share[some])[len(some) // 2] if len(some) else 1.0
+    variance = np.empty(n_columns, dtype)
+    task = _Variances(columns.mean, square, dust, typical / (2 * columns.n_rows), variance)
+    threads.run(task, n_columns, n_threads, n_columns)
+    return variance
+
+
+@compiled
+class _Variances(NamedTuple):
+    mean: np.ndarray
+    square: np.ndarray
+    dust: float
+    unseen: float
+    variance: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for j in range(start, stop):
+            mean, square = load(self.mean, j, 0), load(self.square, j, 0)
+            variance = square - mean * mean
+            variance = if_positive(variance - 1e-13 * square, variance, square)  # a constant column
+            store(self.variance, j, 0, if_positive(variance - self.dust, variance, self.unseen))
 
 
 def crowding(share: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ _VECTOR_MERGE = (
     2  # visits to vectors are SIMD already, so next to them a merge costs this much more
 )
 _WHOLE_MERGE = 6  # how much dearer a pair may merge to save renumbering and all shared writes
-_MIN_HOT = 4096  # fewer leave a tail on which many threads collide
+_MIN_HOT, _MIN_HOT_PER_THREAD = 4096, 768  # fewer leave a tail on which threads collide
 _MIN_HOT_TERMS = 4
 
 
@@ -110,7 +110,7 @@ def _hot_set(
     ):
         n_hot = n_coordinates
     else:
-        smallest = min(_MIN_HOT, _MIN_HOT_TERMS * longest * length)
+        smallest = min(_MIN_HOT, _MIN_HOT_PER_THREAD * n_threads, _MIN_HOT_TERMS * longest * length)
         # Never fewer than a few terms' worth: half of a dense set cannot be damped.
         size = max(_DEAR_MERGE * ideal * budget, smallest, _MIN_HOT_TERMS * length)
         n_hot = min(int(size), n_coordinates)

@@ -129,10 +129,7 @@ class ClusterSdca(Sdca):
         start: np.ndarray | None,
     ) -> None:
         self._shards = shards
-        count, total, squares = census.moments.T
-        columns = Columns(
-            census.n_rows, count / census.n_rows, total / census.weight, squares / census.weight
-        )
+        columns = Columns.from_moments(census.moments, census.n_rows, census.weight)
         super().__init__(
             problem,
             columns,

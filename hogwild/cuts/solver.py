@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from hogwild.cuts import rounding
 from hogwild.cuts.relaxation import Relaxation
 from hogwild.engine import order
 from hogwild.engine.plan import Plan
-from hogwild.engine.progress import Check, Progress, relative_gap
+from hogwild.engine.progress import Check, Progress, relative_gap, warn_unfinished
 
 _CHECK_SPACING, _FIRST_CHECK = 1.3, 4  # a check costs about two epochs
 
@@ -85,13 +84,7 @@ def graph_cut(
             if gap <= tol:
                 break
         else:
-            from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
-
-            message = (
-                f"Stopped after {epoch} epochs with a gap of {gap:.2g}, short of "
-                f"tol={tol:g}. Raise max_iter."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_unfinished(epoch, gap, tol, "Raise max_iter.", stacklevel=2)
     if not two_labels and relative_gap(lift + energy, lift + bound) > tol:
         labels, energy = rounding.improve(graph, flows, labels, energy, rng)
     bound = min(bound, energy)

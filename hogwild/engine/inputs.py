@@ -21,6 +21,9 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+NO_WEIGHTS = read_only(np.empty(0))  # stands for all ones
+
+
 def csr(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, n_columns: int) -> Matrix:
     """CSR arrays in the types that kernels take, not yet validated."""
     if indices.itemsize < 4:

@@ -8,8 +8,9 @@ import numpy as np
 from hogwild.engine.jit import compiled
 from hogwild.engine.lanes import load
 
-_MAX_SHIFT = 4  # blocks of 16 read memory almost as fast as storage order does
-_MIN_BLOCKS = 1024  # fewer would leave data that are sorted by label poorly mixed
+_MAX_SHIFT = 6  # blocks of 64 read memory almost as fast as storage order does
+# Fewer blocks would leave data that are sorted by label poorly mixed. Long ones must be more.
+_MIN_BLOCKS, _LONG_SHIFT, _MIN_LONG_BLOCKS = 1024, 4, 4096
 _EVERY_TERM = np.empty(0, np.int64)
 
 
@@ -38,7 +39,8 @@ def generator(random_state: Any) -> np.random.Generator:
 
 
 def _shift(n_terms: int, max_shift: int = _MAX_SHIFT) -> int:
-    return min(max_shift, max(0, (n_terms // _MIN_BLOCKS).bit_length() - 1))
+    short, long = ((n_terms // n).bit_length() - 1 for n in (_MIN_BLOCKS, _MIN_LONG_BLOCKS))
+    return min(max_shift, max(0, min(short, _LONG_SHIFT), long))
 
 
 def in_sequence(n_terms: int) -> Order:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,3 +63,11 @@ def has_stalled(history: list[Check], tol: float) -> bool:
     earlier = [check.objective for check in history if 2 * check.epoch <= last]
     best = min(check.objective for check in history)
     return last >= 8 and bool(earlier) and min(earlier) - best <= tol / 4 * best
+
+
+def warn_unfinished(epochs: int, gap: float, tol: float, advice: str, stacklevel: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning  # slow to import, and cuts rarely need it
+
+    reached = "still improving" if math.isnan(gap) else f"with a gap of {gap:.2g}"
+    message = f"Stopped after {epochs} epochs {reached}, short of tol={tol:g}. {advice}"
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

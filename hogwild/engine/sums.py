@@ -1,4 +1,4 @@
-"""Adding up what threads have accumulated apart."""
+"""Parallel sums over arrays: of the copies that threads have filled apart, and of entries."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.engine import threads
 from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import add, load
+from hogwild.engine.lanes import add, load, maximum
 
 _COST_PER_PRIVATE_ROW = 4  # clearing and adding up one row of a thread's copy, in non-zeros
 
@@ -33,3 +33,26 @@ class _AddUp(NamedTuple):
         for copy in range(1, len(self.copies)):
             for i in range(start, stop):
                 add(self.copies, 0, i, load(self.copies, copy, i))
+
+
+def norms(array: np.ndarray, threshold: float, n_threads: int) -> tuple[float, float]:
+    """Σ e and Σ e², in float64, where e is how far an entry's size exceeds `threshold`."""
+    totals = np.zeros((n_threads, 16))
+    threads.run(_Norms(array.reshape(-1), threshold, totals), array.size, n_threads, array.size / 4)
+    return tuple(totals.sum(axis=0)[:2].tolist())
+
+
+@compiled
+class _Norms(NamedTuple):
+    entries: np.ndarray
+    threshold: float
+    totals: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        total = squares = 0.0
+        for i in range(start, stop):
+            excess = maximum(0.0, abs(load(self.entries, i, 0)) - self.threshold)
+            total += excess
+            squares += excess * excess
+        add(self.totals, thread, 0, total)
+        add(self.totals, thread, 1, squares)

@@ -17,7 +17,7 @@ _RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a 
 _MAX_RESTLESS_SHARE = 0.5  # with more such rows than this, a whole new epoch does as well
 _EPOCH_OVERHEAD, _MAX_SPARE_PASSES = 100_000, 30  # in non-zeros, and in passes
 _MAX_SWEEPS = 64  # each has the fixed cost of a launch
-_MIN_SWEEP_COST = 20_000  # that fixed cost, in non-zeros
+_MIN_SWEEP_COST = 100_000  # in non-zeros, a few times that fixed cost
 
 
 class Ascent(Duals):

@@ -1,7 +1,6 @@
 """What the classifier and the regressor share."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -9,21 +8,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hogwild.analysis import planner
 from hogwild.analysis.planner import Layout
-from hogwild.engine import inputs, lanes
+from hogwild.engine import inputs, lanes, threads
 from hogwild.engine.matrix import Matrix
 from hogwild.engine.plan import Plan
-from hogwild.engine.progress import Check, Progress
+from hogwild.engine.progress import Check, Progress, warn_unfinished
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.estimator import EngineEstimator
 from hogwild.io.store import Store
-from hogwild.linear import prediction, targets
+from hogwild.linear import newton, prediction, targets
 from hogwild.linear.driver import Driver, Solver
 from hogwild.linear.duals import scorer
 from hogwild.linear.gd import GradientDescent
@@ -211,10 +209,11 @@ class LinearModel(EngineEstimator):
     def _solver(
         self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None
     ) -> Solver:
+        unshared = Plan(self.mode, threads.threads_for(problem.matrix.cost, problem.n_threads))
         if self.solver == "gd":
-            return GradientDescent(
-                problem, Plan(self.mode, problem.n_threads), start, self.eta0, self.max_iter
-            )
+            return GradientDescent(problem, unshared, start, self.eta0, self.max_iter)
+        if self._is_free_to_choose() and newton.suits(problem):
+            return newton.Newton(problem, layout.columns, unshared, start)
         if self.solver == "sgd":
             schedule = Schedule(self.learning_rate, self.eta0, self.average, self.sampling)
             return Sgd(problem, layout.columns, layout.plan, rng, start, schedule)
@@ -227,6 +226,11 @@ class LinearModel(EngineEstimator):
             precision(problem, layout.columns, self.tol),
         )
 
+    def _is_free_to_choose(self) -> bool:
+        """Options about racing threads, or about epochs, ask for a stochastic solver."""
+        racing = self.mode in ("atomic", "locked") or self.hot_features != "auto" or self._n_workers
+        return self.solver == "auto" and not (racing or self.tol is None or self.early_stopping)
+
     def _drive(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
         def report(check: Check) -> bool | None:
             self._adopt(driver, features, offset)
@@ -237,21 +241,14 @@ class LinearModel(EngineEstimator):
             with np.errstate(all="ignore"):  # a diverging epoch is noticed, and undone or refused
                 finished = driver.run()
         except KeyboardInterrupt:
-            self._adopt(driver, features, offset)
+            if driver.n_iter:
+                self._adopt(driver, features, offset)
             raise
         self._adopt(driver, features, offset)
         if not finished:
-            reached = (
-                "still improving" if math.isnan(self.gap_) else f"with a gap of {self.gap_:.2g}"
-            )
-            advice = "Raise max_iter" + (
-                "." if self.solver_ == "sdca" else ", or use solver='auto'."
-            )
-            message = (
-                f"Stopped after {self.n_iter_} epochs {reached}, "
-                f"short of tol={self.tol:g}. {advice}"
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            textbook = self.solver_ in ("sgd", "gd")
+            advice = "Raise max_iter, or use solver='auto'." if textbook else "Raise max_iter."
+            warn_unfinished(self.n_iter_, self.gap_, self.tol or 0.0, advice, stacklevel=3)
 
     def _adopt(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
         solver = driver.solver
@@ -264,7 +261,7 @@ class LinearModel(EngineEstimator):
         )
         self.n_iter_, self.objective_, self.gap_ = driver.n_iter, driver.objective, driver.gap
         self.history_, self.plan_ = driver.progress.history, solver.plan
-        self.solver_ = "sdca" if self.solver == "auto" else self.solver
+        self.solver_ = solver.name
         self.n_samples_seen_ = solver.problem.n_rows
         self._record_work(*solver.work, self.n_samples_seen_)
         self.__dict__.pop("stream_", None)

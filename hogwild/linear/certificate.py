@@ -6,8 +6,13 @@ It holds if Σ shareᵢ aᵢ = 0, with an intercept, and if ‖v‖∞ ≤ l1, w
 towards 0 meets both and never leaves the range. v is always rebuilt from the duals, in float64.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from hogwild.engine import sums, threads
+from hogwild.engine.jit import compiled
+from hogwild.engine.lanes import add, load
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.linear.duals import Duals, DualSums, Factors
 from hogwild.linear.losses import Softmax
@@ -31,17 +36,35 @@ def _class_factors(by_class: np.ndarray) -> np.ndarray:
 
     The factors are the stationary distribution of the probability that flows between classes.
     """
-    n_classes = len(by_class)
-    flows = np.maximum(-by_class, 1e-150)
-    # The elimination of Grassmann, Taksar and Heyman never subtracts, so no factor is negative.
-    for last in range(n_classes - 1, 0, -1):
-        flows[:last, last] /= flows[last, :last].sum()
-        flows[:last, :last] += flows[:last, last, None] * flows[last, :last]
-    factors = np.ones(n_classes)
-    for last in range(1, n_classes):
-        factors[last] = factors[:last] @ flows[:last, last]
-        factors[: last + 1] /= max(factors[last], 1.0)
+    factors = np.ones(len(by_class))
+    threads.run(_Stationary(np.maximum(-by_class, 1e-150), factors), 1, 1, 1)
     return factors
+
+
+@compiled
+class _Stationary(NamedTuple):
+    """The elimination of Grassmann, Taksar and Heyman never subtracts, so no factor is negative."""
+
+    flows: np.ndarray
+    factors: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        flows, factors = self.flows, self.factors
+        for last in range(len(flows) - 1, 0, -1):
+            leaving = 0.0
+            for j in range(last):
+                leaving += flows[last, j]
+            for i in range(last):
+                share = flows[i, last] = flows[i, last] / leaving
+                for j in range(last):
+                    add(flows, i, j, share * load(flows, last, j))
+        for last in range(1, len(flows)):
+            arriving = 0.0
+            for i in range(last):
+                arriving += factors[i] * flows[i, last]
+            factors[last] = arriving
+            for i in range(last + 1):
+                factors[i] /= max(arriving, 1.0)
 
 
 def within_l1_ball(problem: Problem, largest: np.ndarray) -> np.ndarray:
@@ -58,12 +81,9 @@ def bounds(duals: Duals, factors: Factors, model: np.ndarray | None) -> tuple[fl
     problem = duals.problem
     rows = duals.sweep(model, factors, multiply=True)
     product, conjugate = rows.product[N_GLOBALS:], 0.0
-    if problem.l1:
-        np.abs(product, out=product)
     if problem.l2 == 0:
-        factors = factors.scaled(within_l1_ball(problem, product.max(axis=0)))
+        factors = factors.scaled(within_l1_ball(problem, np.abs(product, out=product).max(axis=0)))
     else:
-        excess = product[product > problem.l1] - problem.l1 if problem.l1 else product.reshape(-1)
-        conjugate = float(np.einsum("i,i", excess, excess)) / (2 * problem.l2)
+        conjugate = sums.norms(product, problem.l1, problem.n_threads)[1] / (2 * problem.l2)
     objective = np.nan if model is None else rows.loss + problem.penalty(model)
     return objective, duals.sums(factors).gain - conjugate

@@ -10,10 +10,10 @@ from hogwild.analysis import spectrum
 from hogwild.analysis.bounds import Constants
 from hogwild.analysis.report import analyze_conflicts
 from hogwild.engine import inputs, lanes
+from hogwild.engine.inputs import NO_WEIGHTS
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.linear.duals import Duals
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
-from hogwild.linear.targets import NO_WEIGHTS
 
 
 def estimate_constants(

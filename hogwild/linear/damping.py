@@ -24,6 +24,7 @@ _PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical colu
 _HYSTERESIS = 2.0  # a change costs a fresh measure of every row, so small ones wait
 _AIDED_FROM = 3.0  # a row's own curvature, with l2 alone; well below it the term is barely needed
 _INTERCEPT = 150.0  # over rows: noise in b against the imbalance that it leaves in the duals
+_HIGHEST_INTERCEPT = 0.06  # the same trade, where few rows bend it, as with many classes
 _MAX_BOOST = 1e4
 _LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
 # The centre's travel over the dual's rise: steps that lag, in balance, and a centre that crawls.
@@ -84,7 +85,9 @@ class Damping:
 
         per_column = _PER_COLUMN_PER_ROW / problem.n_rows
         alone = min(_HIGHEST, per_column * (problem.matrix.n_columns + 1))
-        intercept = np.minimum(curvature * alone, nominal * _INTERCEPT / problem.n_rows)
+        intercept = np.minimum(
+            curvature * min(alone, _HIGHEST_INTERCEPT), nominal * _INTERCEPT / problem.n_rows
+        )
         if problem.l2 and not problem.l1:
             unaided = min(nominal * self._row_square / (problem.n_rows * problem.l2), _AIDED_FROM)
             alone = min(alone, max(_HIGHEST * (unaided / _AIDED_FROM) ** 2, per_column))
@@ -111,19 +114,3 @@ class Damping:
 def _far_apart(first: Stiffness, second: Stiffness) -> bool:
     ratios = first.lowest / second.lowest, first.highest / second.highest
     return max(ratios) >= _HYSTERESIS or min(ratios) <= 1 / _HYSTERESIS
-
-
-def moments(columns: Columns, plan: Plan, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """The means to centre on, and positive variances."""
-    square = columns.mean_square
-    variance = square - columns.mean**2
-    np.copyto(variance, square, where=variance <= 1e-13 * square)  # a constant column
-    # A column that the sample missed, or that holds mere dust, counts as a rare, typical one.
-    seen = variance > 1e-24 * min(1.0, variance.max())
-    some = np.flatnonzero(seen[: 1 << 16])[:256] if seen[: 1 << 16].any() else np.flatnonzero(seen)
-    typical = np.sort(square[some] / columns.share[some])[len(some) // 2] if len(some) else 1.0
-    np.copyto(variance, typical / (2 * columns.n_rows), where=~seen)
-    mean = columns.mean.astype(dtype)
-    if plan.n_hot:
-        mean[plan.n_hot :] = 0  # a replica sees the tail at once, but the drift only after a merge
-    return mean, variance.astype(dtype, copy=False)

@@ -9,13 +9,14 @@ import numpy as np
 
 from hogwild.engine.plan import Plan
 from hogwild.engine.progress import Check, Progress, has_stalled, relative_gap
-from hogwild.linear.problem import Problem
+from hogwild.linear.problem import OVERFLOW, Problem
 
 _CHECK_SPACING = 1.25  # with no estimate to go by: epochs wasted against checks wasted
 _SEPARATED = 1e-2  # times tol: an unpenalised objective this far below its first has no minimum
 
 
 class Solver(Protocol):
+    name: str
     problem: Problem
 
     @property
@@ -76,6 +77,8 @@ class Driver:
 
     def _epoch(self, epoch: int) -> bool:
         solver, tol = self.solver, self.tol
+        if self._best is solver.model:
+            self._best = solver.model.copy()
         solver.epoch()
         self.n_iter = epoch
         promising = (
@@ -101,10 +104,10 @@ class Driver:
         held_out = self.held_out_loss(self.solver.model) if self.held_out_loss else math.nan
         score = held_out if self.held_out_loss else objective
         if score < self._best_score or (self.tol is None and self.held_out_loss is None):
-            self._best, self.objective = self.solver.model.copy(), objective
+            self._best, self.objective = self.solver.model, objective
             self._best_score, self._best_epoch = score, epoch
         if not math.isfinite(objective):
-            raise ValueError("the fit overflowed; X or y holds values too large to square")
+            raise ValueError(OVERFLOW)
         gap = relative_gap(min(objective, self.objective), self._bound)
         return self.progress.record(epoch, objective, gap, held_out), relative_gap(objective, bound)
 

@@ -111,9 +111,13 @@ class Duals:
         size = min(max(n_rows // _SAMPLED_SHARE, _MIN_SAMPLE), _MAX_SAMPLE)
         rows = order.sample(n_rows, size, sample) if sample else order.in_sequence(n_rows)
         n_products = N_GLOBALS + problem.matrix.n_columns if multiply else 0
-        if multiply:
-            n_threads = sums.affordable_copies(len(problem.matrix.values), n_products, n_threads)
-        products = lanes.zeros(n_threads * n_products, shape, np.float64)
+        n_copies = sums.affordable_copies(
+            problem.width * len(problem.matrix.values), problem.width * n_products, n_threads
+        )
+        by_output = multiply and n_copies < min(n_threads, problem.width)
+        n_copies = 1 if by_output else n_copies if multiply else n_threads
+        products = lanes.zeros(n_copies * n_products, shape, np.float64)
+        products = products.reshape(n_copies, n_products, *shape)
         task = _Sweep(
             problem.examples,
             rows,
@@ -122,13 +126,16 @@ class Duals:
             self._shrink(factors),
             derive,
             sample is not None and len(self.values) > 0,
-            products.reshape(n_threads, n_products, *shape),
+            np.empty((n_threads, 0, *shape)) if by_output else products,
             np.empty((n_threads, _PRIVATE_ROWS, *shape)),
             np.zeros((n_threads, _PRIVATE_ROWS)),
         )
-        threads.run(task, rows.length, n_threads, problem.row_cost * rows.length)
+        cost = problem.row_cost * rows.length
+        threads.run(task, rows.length, len(task.products), cost)
+        if by_output:
+            threads.run(_MultiplyByOutput(task, products[0]), problem.width, n_threads, cost)
         weight, loss, slack = task.totals.sum(axis=0)[:3].tolist()
-        return RowSums(weight, loss, slack, sums.add_up(task.products) if multiply else products)
+        return RowSums(weight, loss, slack, sums.add_up(products) if multiply else products[0])
 
     def sums(self, factors: Factors | None = None) -> DualSums:
         problem = self.problem
@@ -185,13 +192,16 @@ class _Sweep(NamedTuple):
                 slacks += share * slack
             if len(products):
                 for k in range(width(scratch)):
-                    step = share * self.shrink.applied(self.duals, row, k)
-                    if lane_sum(abs(step)) != 0:
-                        add(products, INTERCEPT_ROW, k, step)
-                        examples.matrix.add_row(row, step, None, plain(products, N_GLOBALS), k)
+                    self.multiply(row, k, products)
         add(self.totals, thread, _LOSS, lane_sum(losses))
         add(self.totals, thread, _SLACK, lane_sum(losses + slacks))
         add(self.totals, thread, _WEIGHT, weight)
+
+    def multiply(self, row: int, k: int, products: np.ndarray) -> None:
+        step = self.examples.share(row) * self.shrink.applied(self.duals, row, k)
+        if lane_sum(abs(step)) != 0:
+            add(products, INTERCEPT_ROW, k, step)
+            self.examples.matrix.add_row(row, step, None, plain(products, N_GLOBALS), k)
 
     def judge(self, row: int, scratch: np.ndarray) -> tuple[Value, Value]:
         """The row's loss, and a·margin − gain."""
@@ -210,6 +220,19 @@ class _Sweep(NamedTuple):
             if self.derive:
                 store(self.duals, row, k, loss.slope(margin, target))
         return value, slack
+
+
+@compiled
+class _MultiplyByOutput(NamedTuple):
+    """Threads that each take some of the outputs, for all rows, need no copies of the product."""
+
+    sweep: _Sweep
+    product: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for position in range(self.sweep.rows.length):
+            for k in range(start, stop):
+                self.sweep.multiply(self.sweep.rows.term_at(position), k, self.product)
 
 
 @compiled

@@ -16,6 +16,8 @@ from hogwild.linear.problem import INTERCEPT_ROW, Problem
 
 
 class GradientDescent(PrimalSolver):
+    name = "gd"
+
     def __init__(
         self,
         problem: Problem,

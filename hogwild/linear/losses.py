@@ -72,6 +72,10 @@ class Quadratic(NamedTuple):
         dual = self.slope(margin, target)
         return self.gain(dual, target) - dual * margin
 
+    def curvatures(self, slopes: np.ndarray) -> np.ndarray:
+        """In NumPy: the second derivatives where the loss has these slopes, for no bound."""
+        return ((slopes != 0) | (self.reach > 0)) / self.smoothing
+
     def normalise(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
         pass
 
@@ -107,6 +111,9 @@ class Logistic(NamedTuple):
 
     def value(self, margin: Value, target: Value) -> Value:
         return abs(target) * (maximum(-target * margin, 0.0) + log(1.0 + exp(-abs(margin))))
+
+    def curvatures(self, slopes: np.ndarray) -> np.ndarray:
+        return abs(slopes) - slopes * slopes
 
     def normalise(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
         pass

@@ -28,13 +28,15 @@ class PrimalSolver:
         pass
 
     def check(self) -> tuple[float, float]:
-        objective = self._slopes.sweep(self.model, derive=True).loss + self.problem.penalty(
-            self.model
-        )
+        loss = self._slopes.sweep(self.model, derive=True).loss
+        return loss + self.problem.penalty(self.model), self._bound()
+
+    def _bound(self) -> float:
+        """From the slopes as they were last derived."""
         if not self.problem.has_certificate:
-            return objective, math.nan
+            return math.nan
         factors = certificate.balancing(self._slopes, self._slopes.sums())
-        return objective, certificate.bounds(self._slopes, factors, None)[1]
+        return certificate.bounds(self._slopes, factors, None)[1]
 
 
 def refuse_divergence(objective: float, start: float) -> None:

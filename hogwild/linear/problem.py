@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hogwild.engine import sums
 from hogwild.engine.engine import new_table
 from hogwild.engine.intrinsics import prefetch
 from hogwild.engine.jit import compiled
@@ -20,6 +21,7 @@ from hogwild.linear.losses import DUAL, MARGIN, Loss, Quadratic
 
 INTERCEPT = -1  # its coordinate
 INTERCEPT_ROW = 1  # and its row in a table, where the coefficients start at N_GLOBALS
+OVERFLOW = "the fit overflowed; X or y holds values too large to square"
 
 
 @compiled
@@ -107,9 +109,8 @@ class Problem:
         return new_table(self.matrix.n_columns, self.shape, dtype)
 
     def penalty(self, model: np.ndarray) -> float:
-        flat = model[N_GLOBALS:].reshape(-1)
-        squares = np.einsum("i,i", flat, flat, dtype=float)
-        return float(self.l2 * squares / 2 + (self.l1 and self.l1 * np.abs(flat).sum(dtype=float)))
+        total, squares = sums.norms(model[N_GLOBALS:], 0.0, self.n_threads)
+        return self.l1 * total + self.l2 * squares / 2
 
     def typical_curvature(self, objective: float) -> float:
         """The loss's second derivative; for a kink, its slope over a typical residual."""

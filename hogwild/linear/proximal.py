@@ -11,7 +11,7 @@ directions in which stale threads would overshoot together. At its optimum
     w = W + drift · scale · μ,      W = scale · (v + κz − tilt),      scale = 1 / (l2 + κ)
 
 where v = Σ shareᵢ aᵢ xᵢ. The engine holds W, which changes as sparsely as the rows are, and the two
-numbers `drift` and b.
+numbers `drift` and b. Between epochs, v takes the place of W.
 """
 
 from typing import NamedTuple
@@ -58,9 +58,8 @@ class Term(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
     scale: np.ndarray  # one a column or, with L1, one a weight
-    anchor: np.ndarray  # κz
+    centre: np.ndarray  # z; with no momentum, the very array `previous`
     tilt: np.ndarray | None
-    product: np.ndarray  # v
     result: np.ndarray
     previous: np.ndarray
 
@@ -92,7 +91,7 @@ def _kappa(tilts: np.ndarray | None, term: Term, stiffness: Stiffness, j: int, k
 
 @compiled
 class Recentre(NamedTuple):
-    """Before an epoch: move the centre to the last result, or past it, and rebuild W."""
+    """Before an epoch: move the centre to the last result, or past it, and turn v into W."""
 
     term: Term
     weights: np.ndarray
@@ -103,17 +102,22 @@ class Recentre(NamedTuple):
 
     def work(self, thread: int, start: int, stop: int) -> None:
         term, totals = self.term, self.totals[thread]
+        centres = term.centre if self.momentum else term.result
         for k in range(width(self.weights)):
+            for j in range(start, stop if self.momentum else start):
+                result = load(term.result, j, k)
+                push = self.momentum * (result - load(term.previous, j, k))
+                store(term.centre, j, k, result + push)
             energy = mean_of_w = spread = zero(totals)
             drift = rounded(load(self.drift, 0, k), self.weights)
             for j in range(start, stop):
-                result, mean = load(term.result, j, k), load(term.mean, j, 0)
-                centre = result + self.momentum * (result - load(term.previous, j, k))
+                centre, mean = load(centres, j, k), load(term.mean, j, 0)
                 kappa = _kappa(term.tilt, term, self.stiffness, j, k)
-                store(term.previous, j, k, result)
+                store(term.previous, j, k, load(term.result, j, k))
                 store(term.scale, j, k, 1.0 / (term.l2 + kappa))
-                store(term.anchor, j, k, kappa * centre)
-                pull = load(term.product, j, k) + load(term.anchor, j, k)
+                # With κ as Settle will find it, or rounding in the scale would leak into v.
+                kappa = 1.0 / rounded(load(term.scale, j, k), totals) - term.l2
+                pull = load(self.weights, j, k) + kappa * centre
                 _set_tilt(term.tilt, j, k, pull + drift * mean, term.l1)
                 pull -= _tilt(term.tilt, j, k)
                 store(self.weights, j, k, load(term.scale, j, k) * pull)
@@ -128,7 +132,7 @@ class Recentre(NamedTuple):
 
 @compiled
 class Settle(NamedTuple):
-    """After an epoch: recover v from W, unless it was rebuilt, and form the result."""
+    """After an epoch: turn W into v, unless that was rebuilt, and form the result."""
 
     term: Term
     weights: np.ndarray
@@ -145,14 +149,14 @@ class Settle(NamedTuple):
             drift, imbalance = load(self.drift, 0, k), load(self.imbalance, 0, k)
             for j in range(start, stop):
                 scale, mean = rounded(load(term.scale, j, k), totals), load(term.mean, j, 0)
-                anchor, tilt = load(term.anchor, j, k), _tilt(term.tilt, j, k)
-                inverse = 1.0 / scale
-                product = rounded(load(self.weights, j, k), totals) * inverse - anchor + tilt
-                if self.rebuilt:
-                    product = rounded(load(term.product, j, k), totals)
+                inverse, tilt = 1.0 / scale, _tilt(term.tilt, j, k)
+                anchor = (inverse - term.l2) * rounded(load(term.centre, j, k), totals)
+                product = rounded(load(self.weights, j, k), totals)
+                if not self.rebuilt:
+                    product = product * inverse - anchor + tilt
                 weight = scale * (product + anchor - tilt)
                 result = scale * soft_threshold(product + drift * mean + anchor, term.l1)
-                store(term.product, j, k, product)
+                store(self.weights, j, k, product)
                 store(term.result, j, k, result)
 
                 moved, balanced = result - load(term.previous, j, k), product - imbalance * mean

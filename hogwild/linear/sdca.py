@@ -11,15 +11,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hogwild.analysis.columns import Columns
+from hogwild.analysis.columns import Columns, variances
 from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.linear import certificate, damping, proximal
+from hogwild.linear import certificate, proximal
 from hogwild.linear.ascent import Ascent
 from hogwild.linear.damping import Damping
 from hogwild.linear.duals import DualSums
 from hogwild.linear.losses import Logistic, Softmax
-from hogwild.linear.problem import INTERCEPT_ROW, Problem
+from hogwild.linear.problem import INTERCEPT_ROW, OVERFLOW, Problem
 from hogwild.linear.subproblem import Subproblem
 
 _FLOAT32_FROM = 1_000_000  # non-zeros × outputs; on less, float64 costs nothing that one notices
@@ -38,6 +38,8 @@ NewAscent = Callable[[Plan, np.dtype], Ascent]
 
 
 class Sdca:
+    name = "sdca"
+
     def __init__(
         self,
         problem: Problem,
@@ -68,9 +70,11 @@ class Sdca:
             self.model[:] = start
         elif problem.fit_intercept and not problem.is_regression:
             self.model[INTERCEPT_ROW] = _best_intercept(problem)
-        self._subproblem = Subproblem(
-            problem, self.model, *damping.moments(self._columns, plan, dtype)
-        )
+        mean = self._columns.mean.astype(dtype)
+        if plan.n_hot:  # a replica sees the tail at once, but the drift only after a merge
+            mean[plan.n_hot :] = 0
+        variance = variances(self._columns, dtype, problem.n_threads)
+        self._subproblem = Subproblem(problem, self.model, mean, variance, start is not None)
         self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
         self._stiffness: proximal.Stiffness | None = None
         self._streak, self._lost, self._last_objective = 0, 0.0, math.inf
@@ -125,7 +129,7 @@ class Sdca:
         """Turn to the dearer, surer ways where the cheap ones have not been enough."""
         if self._epochs == _EXACT_MOMENTS_AT and self._columns.n_rows < self.problem.n_rows:
             self._columns, term = self.ascent.describe(), self._subproblem.term
-            term.variance[:] = damping.moments(self._columns, self.plan, self.model.dtype)[1]
+            term.variance[:] = variances(self._columns, self.model.dtype, self.problem.n_threads)
             self._stiffness = None
         if self.model.dtype == np.float32 and (
             self._misses >= _FLOAT32_MISSES or self._epochs > _FLOAT32_EPOCHS
@@ -135,15 +139,14 @@ class Sdca:
 
     def _rebuild(self) -> None:
         """Recompute v from the duals, which undoes lost writes and rounding."""
-        self._subproblem.term.product[:] = self.ascent.sweep(None, multiply=True).product[
-            N_GLOBALS:
-        ]
+        product = self.ascent.sweep(None, multiply=True).product
+        self.ascent.table[N_GLOBALS:] = product[N_GLOBALS:]
         self._lost = 0.0
 
     def _back_off(self) -> None:
         """The dual fell, which only stale reads can cause."""
         if self.plan.n_threads == 1:
-            raise ValueError("the fit overflowed; X or y holds values too large to square")
+            raise ValueError(OVERFLOW)
         self.ascent.undo()
         self._subproblem.undo()
         self._rebuild()

@@ -83,6 +83,8 @@ class GradientStep(NamedTuple):
 
 
 class Sgd(PrimalSolver):
+    name = "sgd"
+
     def __init__(
         self,
         problem: Problem,

@@ -1,5 +1,7 @@
 """The state of SDCA's proximal term from epoch to epoch. proximal.py has its formulas."""
 
+import functools
+
 import numpy as np
 
 from hogwild.engine import lanes, threads
@@ -14,10 +16,15 @@ _DRIFT_ROW = 0
 
 
 class Subproblem:
-    """Keeps `model`, a table, at the latest result."""
+    """Keeps `model`, a table, at the latest result. Unless `warm`, its weights start at 0."""
 
     def __init__(
-        self, problem: Problem, model: np.ndarray, mean: np.ndarray, variance: np.ndarray
+        self,
+        problem: Problem,
+        model: np.ndarray,
+        mean: np.ndarray,
+        variance: np.ndarray,
+        warm: bool,
     ) -> None:
         self.problem, self.model = problem, model
         n_columns, shape, dtype = problem.matrix.n_columns, problem.shape, model.dtype
@@ -26,31 +33,29 @@ class Subproblem:
             return lanes.zeros(n_columns, shape, dtype)
 
         scale = array() if problem.l1 else lanes.zeros(n_columns, (), dtype)
+        previous, self._pushed = array(), functools.cache(array)
         self.term = Term(
             problem.l1,
             problem.l2,
             mean,
             variance,
             scale,
-            anchor=array(),
+            centre=previous,
             tilt=array() if problem.l1 else None,
-            product=array(),
             result=model[N_GLOBALS:],
-            previous=array(),
+            previous=previous,
         )
         self.coupling = lanes.zeros(3, shape, dtype)  # see DualStep
         self._drift = np.zeros((1, *shape))
-        self.recompute_level()
-
-    def recompute_level(self) -> None:
-        """The level is the model's margin at the mean row."""
-        at_mean = np.einsum("j,j...", self.term.mean, self.term.result, dtype=float)
-        self._level = self._last_level = self._centre = self.model[INTERCEPT_ROW] + at_mean
+        # The level is the model's margin at the mean row.
+        at_mean = np.einsum("j,j...", mean, self.term.result, dtype=float) if warm else 0.0
+        self._level = self._last_level = self._centre = model[INTERCEPT_ROW].astype(float) + at_mean
 
     def recentre(
         self, table: np.ndarray, setting: Setting, momentum: float, totals: DualSums
     ) -> float:
-        """Write the next epoch's weights into `table`, and return its dual objective there."""
+        """Turn v in `table` into the next epoch's weights, and return its dual objective there."""
+        self.term = self.term._replace(centre=self._pushed() if momentum else self.term.previous)
         self._last_intercept, self._last_drift = (
             self.model[INTERCEPT_ROW].copy(),
             self._drift.copy(),
@@ -76,7 +81,7 @@ class Subproblem:
         return self.value(sums, totals)
 
     def settle(self, table: np.ndarray, totals: DualSums, rebuilt: bool) -> np.ndarray:
-        """Take an epoch's result from `table`, or from v if that was rebuilt. Returns the sums."""
+        """Take an epoch's result from `table`, which holds W or a rebuilt v. Returns the sums."""
         fit_intercept = self.problem.fit_intercept
         imbalance = np.asarray((totals.positive - totals.negative) * fit_intercept)[None]
         self._drift[0] = -imbalance[0] if fit_intercept else table[_DRIFT_ROW]

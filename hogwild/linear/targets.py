@@ -7,9 +7,7 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from hogwild.engine import lanes
-from hogwild.engine.inputs import read_only
-
-NO_WEIGHTS = read_only(np.empty(0))
+from hogwild.engine.inputs import NO_WEIGHTS
 
 
 class Targets(NamedTuple):
