@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hogwild.engine.intrinsics import prefetch, prefetch_all
 from hogwild.engine.jit import compiled, inlined
 from hogwild.engine.lanes import (
     Value,
@@ -33,6 +34,7 @@ from hogwild.engine.order import Order
 from hogwild.engine.pairs import Pairs
 from hogwild.engine.weights import Weights
 
+_AHEAD = 24  # edges: enough to cover a trip to memory
 _CAUTION = 0.9  # of the exact step: with the moving centre, longer ones oscillate for ever
 
 
@@ -46,7 +48,8 @@ class FlowStep(NamedTuple):
     """Move cost from the end with less of a label to the end with more, until the two agree."""
 
     edges: Pairs
-    capacity: np.ndarray
+    weights: np.ndarray
+    capacity: float  # of an edge of weight 1
     flows: np.ndarray
     mobility: np.ndarray
 
@@ -54,21 +57,23 @@ class FlowStep(NamedTuple):
         return self.edges
 
     def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
-        pass
+        if len(order.subset):
+            far, near = order.term_at(position + 2 * _AHEAD), order.term_at(position + _AHEAD)
+            prefetch(self.edges.ends, far)
+            prefetch(self.weights, near)
+            prefetch_all(self.flows, near)
+            self.edges.prefetch_weights(near, weights)
+            for node in self.edges.both(near):
+                prefetch(self.mobility, node)
 
     def step(self, edge: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         u, v = self.edges.both(edge)
-        disagreement = zero(scratch)
-        for k in range(width(scratch)):
-            store(scratch, 0, k, _share(weights.get(u, k)) - _share(weights.get(v, k)))
-            disagreement += abs(load(scratch, 0, k))
-        if lane_sum(disagreement) == 0:
-            return False
-        capacity = load(self.capacity, edge, 0)
+        capacity = rounded(self.capacity * load(self.weights, edge, 0), self.flows)
         rate = rounded(_CAUTION, capacity) / (load(self.mobility, u, 0) + load(self.mobility, v, 0))
         for k in range(width(scratch)):
             old = load(self.flows, edge, k)
-            new = minimum(maximum(old + rate * load(scratch, 0, k), -capacity), capacity)
+            new = old + rate * (_share(weights.get(u, k)) - _share(weights.get(v, k)))
+            new = minimum(maximum(new, -capacity), capacity)
             store(self.flows, edge, k, new)
             store(scratch, 0, k, new - old)
         return True
@@ -103,10 +108,25 @@ def _normalise(potentials: np.ndarray, node: int) -> None:
         store(potentials, node, k, load(potentials, node, k) - shift)
 
 
+@inlined
+def _state(potentials: np.ndarray, node: int, numbers: np.ndarray) -> float:
+    """1 + the label that holds the node's whole share, or 0 if none does."""
+    held, number = zero(potentials), zero(potentials)
+    for k in range(width(potentials)):
+        potential = load(potentials, node, k)
+        if potentials.ndim == 1:
+            return if_positive(potential, if_positive(1.0 - potential, 0.0, 2.0), 1.0)
+        held += if_positive(potential, 1.0, 0.0)
+        number += if_positive(potential, load(numbers, 0, k), 0.0)
+    return lane_sum(number) * (lane_sum(held) == 1)
+
+
 @compiled
 class Recentre(NamedTuple):
     potentials: np.ndarray
     centre: np.ndarray
+    numbers: np.ndarray  # one row: 1 + each label
+    states: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
         for node in range(start, stop):
@@ -121,6 +141,7 @@ class Recentre(NamedTuple):
                 )
                 store(self.centre, node, k, _share(potential))
             _normalise(self.potentials, node)
+            store(self.states, node, 0, _state(self.potentials, node, self.numbers))
 
 
 @compiled

@@ -16,7 +16,7 @@ _SYMMETRY = 1e-6  # relative: what rounding in the making of the weights can exp
 class Graph(NamedTuple):
     ends: np.ndarray
     weights: np.ndarray
-    strength: np.ndarray  # each node's total weight
+    strength: np.ndarray  # each node's total weight, but never 0
     conflicts: float  # the chance that two random edges share a node
 
 
@@ -40,6 +40,7 @@ def read(adjacency: Any, n_threads: int) -> Graph:
         raise ValueError("adjacency holds a negative weight; a cut needs weights of 0 or more")
     if checksum:
         _require_symmetry(inputs.to_scipy(matrix))
+    np.maximum(strength, 1e-9 * (strength.mean() or 1.0), out=strength)
     np.cumsum(starts, out=starts)
     n_edges = int(starts[-1])
     ends, weights = np.empty((n_edges, 2), np.int32), np.empty(n_edges, matrix.values.dtype)

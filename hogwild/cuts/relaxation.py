@@ -1,5 +1,6 @@
 """The state of a cut's relaxation from epoch to epoch. flows.py has the method."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,16 +8,18 @@ import numpy as np
 
 from hogwild.analysis import planner
 from hogwild.analysis.planner import Resources
+from hogwild.cuts.costs import Costs
 from hogwild.cuts.flows import FlowStep, Recentre, SumEdges, SumNodes
+from hogwild.cuts.frontier import Frontier
 from hogwild.cuts.graph import Graph
 from hogwild.engine import lanes, order, sums, threads
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.pairs import Pairs
 
-_MOBILITY = 3.0  # over a node's total weight: how fast shares move against how fast flows settle
-_MAX_COLLISIONS = (
-    1e-3  # past this, as at hubs, lost writes cost more epochs than atomic adds do time
-)
+_MOBILITY = 2.0  # over a node's total weight: how fast shares move against how fast flows settle
+# Past this, as at hubs, lost writes cost more epochs than atomic adds do time.
+_MAX_COLLISIONS = 1e-3
+_FRONTIER_SWEEPS = 2  # more would wait on the edges just beyond it
 _EDGE_COST = 3.0  # in visits to a non-zero
 _BLOCK_SHIFT = 12  # neighbouring edges share nodes, so long blocks keep them in cache
 
@@ -29,37 +32,25 @@ class Found(NamedTuple):
 
 
 class Relaxation:
-    """`costs` has shape (nodes, labels), with a 0 in each row. Energies are counted from there."""
+    """Energies are counted from the floor of the costs."""
 
     def __init__(
         self,
         graph: Graph,
-        costs: np.ndarray,
+        costs: Costs,
         resources: Resources,
         rng: np.random.Generator,
         tol: float,
     ) -> None:
         self._graph, self._rng, self._n_threads = graph, rng, resources.real_threads
-        self._n_nodes, self.n_labels = costs.shape
-        usual = float(graph.strength.mean()) or 1.0
+        self.costs, self._n_nodes = costs, len(costs.values)
+        usual = float(graph.strength.mean())
         dtype = np.float32 if tol >= 1e-5 and 1e-20 < usual < 1e20 else np.float64
         self.noise = usual * float(np.finfo(dtype).eps)
-        strength = np.maximum(graph.strength, 1e-9 * usual)
-        self._mobility = np.divide(_MOBILITY, strength, out=np.empty(self._n_nodes, dtype))
-        # A label that costs more than all its node's edges is never taken, so it need cost no more.
-        strength *= 1 + 2 / _MOBILITY
-        if self.n_labels == 2:
-            self._costs, self._share = np.clip(costs[:, 1] - costs[:, 0], -strength, strength), 1.0
-        else:
-            self._costs, self._share = (
-                lanes.zeros(self._n_nodes, lanes.shape_for(self.n_labels), float),
-                0.5,
-            )
-            self._costs[:] = strength[:, None, None]
-            np.minimum(costs, strength[:, None], out=lanes.unpack(self._costs, self.n_labels))
-        self._offset = -float(np.minimum(self._costs, 0).sum())
+        self._mobility = np.divide(_MOBILITY, graph.strength, out=np.empty(self._n_nodes, dtype))
+        self._share = 1.0 if costs.n_labels == 2 else 0.5
 
-        shape, n_edges = self._costs.shape[1:], len(graph.weights)
+        shape, n_edges = costs.values.shape[1:], len(graph.weights)
         self._edge_cost = _EDGE_COST * (3 * shape[0] if shape else 1)
         plan = planner.plan_for(n_edges, 2, self._edge_cost, self._n_nodes, resources)
         if plan.mode == "hogwild":
@@ -68,55 +59,57 @@ class Relaxation:
             plan = replace(plan, mode="atomic") if crowded else replace(plan, collisions=collisions)
         self.engine = Engine(plan, new_table(self._n_nodes, shape, dtype))
         # Rounded down: a flow above its true capacity would void the bound.
-        capacity = np.multiply(
-            graph.weights,
-            self._share * (1 - 2 * float(np.finfo(dtype).eps)),
-            out=np.empty(n_edges, dtype),
-        )
-        flows = lanes.zeros(n_edges, shape, dtype)
-        self._rule = FlowStep(Pairs(graph.ends), capacity, flows, self._mobility)
+        capacity = self._share * (1 - 2 * float(np.finfo(dtype).eps))
+        flows, edges = lanes.zeros(n_edges, shape, dtype), Pairs(graph.ends)
+        self._rule = FlowStep(edges, graph.weights, capacity, flows, self._mobility)
+        self._frontier = Frontier(edges, self._n_nodes, costs.n_labels, self._n_threads)
+        self._numbers = np.arange(1, 1 + math.prod(shape), dtype=dtype).reshape(1, *shape)
         self._centre = lanes.zeros(self._n_nodes, shape, dtype)
-        lanes.unpack(self._centre, self.n_labels)[:] = 1 / self.n_labels
-        self._sum_nodes(np.zeros_like(self._costs), np.zeros((self._n_threads, 16)))
+        self.shares[:] = 1 / costs.n_labels
+        self._sum_nodes(np.zeros(costs.values.shape), np.zeros((self._n_threads, 16)))
 
     def _over_nodes(self, task: threads.Task) -> None:
-        threads.run(task, self._n_nodes, self._n_threads, 2 * self._costs.size)
+        threads.run(task, self._n_nodes, self._n_threads, 2 * self.costs.values.size)
 
     def _sum_nodes(self, inflows: np.ndarray, totals: np.ndarray) -> None:
         self._over_nodes(
             SumNodes(
-                self._costs, inflows, self._centre, self._mobility, self.engine.weights, totals
+                self.costs.values,
+                inflows,
+                self._centre,
+                self._mobility,
+                self.engine.weights,
+                totals,
             )
         )
 
     def epoch(self) -> None:
-        edges = order.shuffled(len(self._graph.weights), self._rng, _BLOCK_SHIFT)
-        self.engine.run(self._rule, edges, self._edge_cost)
-        self._over_nodes(Recentre(self.engine.weights, self._centre))
+        frontier = self._frontier.edges()
+        for _ in range(1 if frontier is None else _FRONTIER_SWEEPS):
+            if frontier is None:
+                edges = order.shuffled(len(self._graph.weights), self._rng, _BLOCK_SHIFT)
+            else:
+                edges = order.shuffled_subset(frontier, self._rng, _BLOCK_SHIFT)
+            self.engine.run(self._rule, edges, self._edge_cost, 1 << edges.shift)
+        states = self._frontier.states
+        self._over_nodes(Recentre(self.engine.weights, self._centre, self._numbers, states))
 
     @property
     def shares(self) -> np.ndarray:
-        return lanes.unpack(self._centre, self.n_labels)
-
-    def label_costs(self, labels: np.ndarray) -> float:
-        if self.n_labels == 2:
-            return self._offset + float(np.einsum("i,i", self._costs, labels))
-        return float(
-            lanes.unpack(self._costs, self.n_labels)[np.arange(self._n_nodes), labels].sum()
-        )
+        return lanes.unpack(self._centre, self.costs.n_labels)
 
     def check(self) -> Found:
         """Rebuild the inflows from the flows, which undoes lost writes, and judge the result."""
         graph, n_edges = self._graph, len(self._graph.weights)
         labels = (
             (self._centre > 0.5).view(np.uint8)
-            if self.n_labels == 2
+            if self.costs.n_labels == 2
             else self.shares.argmax(axis=1)
         )
         cost = 2 * self._edge_cost * n_edges
         n_copies = sums.affordable_copies(cost, self._n_nodes, self._n_threads)
-        inflows = lanes.zeros(n_copies * self._n_nodes, self._costs.shape[1:], float).reshape(
-            n_copies, *self._costs.shape
+        inflows = lanes.zeros(n_copies * self._n_nodes, self.costs.values.shape[1:], float).reshape(
+            n_copies, *self.costs.values.shape
         )
         totals = np.zeros((self._n_threads, 16))
         task = SumEdges(
@@ -125,5 +118,5 @@ class Relaxation:
         threads.run(task, n_edges, n_copies, cost)
         self._sum_nodes(sums.add_up(inflows), totals)
         cut, relaxed_cut, relaxed_costs, bound = totals.sum(axis=0)[:4].tolist()
-        relaxed = self._share * relaxed_cut + relaxed_costs + self._offset
-        return Found(labels, cut + self.label_costs(labels), relaxed, bound + self._offset)
+        relaxed = self._share * relaxed_cut + relaxed_costs + self.costs.offset
+        return Found(labels, cut + self.costs.of(labels), relaxed, bound + self.costs.offset)

@@ -24,10 +24,10 @@ def improve(
     for _ in range(_TRIALS):
         trial, waiting = shares.argmax(axis=1), undecided
         while len(waiting):
-            label = rng.integers(relaxation.n_labels)
+            label = rng.integers(relaxation.costs.n_labels)
             taken = shares[waiting, label] > rng.uniform(0.05, 0.95) * shares[waiting].max()
             trial[waiting[taken]], waiting = label, waiting[~taken]
-        found = relaxation.label_costs(trial) + float(
+        found = relaxation.costs.of(trial) + float(
             graph.weights[trial[first] != trial[second]].sum(dtype=float)
         )
         if found < energy:

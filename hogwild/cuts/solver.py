@@ -1,6 +1,5 @@
 """`graph_cut`. flows.py has the method."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.analysis.planner import Resources
+from hogwild.cuts import costs as node_costs
 from hogwild.cuts import graph as graphs
 from hogwild.cuts import rounding
 from hogwild.cuts.relaxation import Relaxation
@@ -62,10 +62,10 @@ def graph_cut(
     progress, rng = Progress(verbose), order.generator(random_state)
     resources = Resources(mode, n_jobs, 0, n_workers)
     graph = graphs.read(adjacency, resources.real_threads)
-    costs, floor, baseline = _normalised(costs, fixed, len(graph.strength))
-    flows = Relaxation(graph, costs, resources, rng, tol)
+    costs = node_costs.read(costs, fixed, graph.strength, resources.real_threads)
+    flows, floor = Relaxation(graph, costs, resources, rng, tol), costs.floor
     labels, energy, relaxed, bound, next_check = np.empty(0), math.inf, math.inf, 0.0, _FIRST_CHECK
-    two_labels, lift = flows.n_labels == 2, floor - baseline
+    two_labels, lift = costs.n_labels == 2, floor - costs.baseline
 
     with progress.epochs(max_iter) as epochs:
         for epoch in epochs:
@@ -101,34 +101,3 @@ def graph_cut(
         progress.history,
         flows.engine.plan,
     )
-
-
-def _normalised(costs: Any, fixed: Any, n_nodes: int) -> tuple[np.ndarray, float, float]:
-    """Costs above each node's cheapest allowed label, and the sum of those, and of the cheapest."""
-    costs = np.asarray(costs, float)
-    if costs.ndim != 2 or costs.shape[0] != n_nodes or costs.shape[1] < 2:
-        raise ValueError(
-            f"costs must have shape ({n_nodes}, labels) with 2 labels or more, not {costs.shape}"
-        )
-    cheapest = functools.reduce(np.minimum, costs.T)
-    floor = baseline = float(cheapest.sum())
-    if not math.isfinite(baseline):
-        raise ValueError("costs hold NaN or -inf, or a node has no label of finite cost")
-    if fixed is not None:
-        fixed = np.asarray(fixed)
-        if (
-            fixed.shape != (n_nodes,)
-            or fixed.dtype.kind not in "iu"
-            or not -1 <= fixed.min() <= fixed.max() < costs.shape[1]
-        ):
-            raise ValueError(
-                f"fixed must hold an integer from -1 to {costs.shape[1] - 1} for each node"
-            )
-        costs = np.where(
-            (fixed[:, None] < 0) | (fixed[:, None] == np.arange(costs.shape[1])), costs, np.inf
-        )
-        cheapest = costs.min(axis=1)
-        floor = float(cheapest.sum())
-        if not math.isfinite(floor):
-            raise ValueError("a node is fixed to a label of infinite cost")
-    return costs - cheapest[:, None], floor, baseline

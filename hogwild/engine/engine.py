@@ -104,7 +104,8 @@ class Engine:
         self._replicas.joined[:] = False
         cost = term_cost * order.length
         if not self._stride:  # short enough that every thread gets several
-            period = max(1, min(_UNREPLICATED_GRAIN, order.length // (4 * plan.n_threads)))
+            grain = max(period, _UNREPLICATED_GRAIN)
+            period = max(1, min(grain, order.length // (4 * plan.n_threads)))
         if plan.simulated:
             threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
         else:

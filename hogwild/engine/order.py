@@ -55,8 +55,10 @@ def shuffled(n_terms: int, rng: np.random.Generator, max_shift: int = _MAX_SHIFT
     return Order(n_terms, blocks, shift, _EVERY_TERM)
 
 
-def shuffled_subset(terms: np.ndarray, rng: np.random.Generator) -> Order:
-    return shuffled(len(terms), rng)._replace(subset=terms)
+def shuffled_subset(
+    terms: np.ndarray, rng: np.random.Generator, max_shift: int = _MAX_SHIFT
+) -> Order:
+    return shuffled(len(terms), rng, max_shift)._replace(subset=terms)
 
 
 def with_replacement(n_terms: int, rng: np.random.Generator) -> Order:
