@@ -92,6 +92,7 @@ class _OnCluster(LinearModel):
                 dask.delayed(_apply)(shared, block), (size, *example.shape[1:]), example.dtype
             )
             for block, size in pairs
+            if size
         ]
         return da.concatenate(parts)
 
@@ -113,6 +114,8 @@ def _blocks(X: Any, y: Any, weights: Any) -> list[Any]:
         if array is None and name != "y":
             columns.append([None] * X.numblocks[0])
             continue
+        if not dask.is_dask_collection(array):  # Dask cannot choose chunks for strings
+            array = da.from_array(np.asarray(array), chunks=-1)
         array = da.asarray(array)
         if array.shape[:1] != X.shape[:1]:
             raise ValueError(f"{name} has shape {array.shape}, but X has {X.shape[0]} rows")

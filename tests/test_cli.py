@@ -54,7 +54,8 @@ def test_options_reach_the_estimator(run):
         TRAIN,
     )
     model = hogwild.load_model("m")
-    assert (model.alpha, model.class_weight, model.n_iter_) == (1 / 32_000, {1: 3}, 3)
+    weight = 2 * np.where(hogwild.load_svmlight(TRAIN)[1] == 1, 3, 1).sum()
+    assert (model.alpha, model.class_weight, model.n_iter_) == (1 / (2 * weight), {1: 3}, 3)
     assert not model.intercept_.any()
     chances = np.loadtxt(run("predict m -p", TEST).out.splitlines())
     np.testing.assert_allclose(
@@ -181,3 +182,16 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_saves(tmp_path):
     assert process.returncode == 130
     assert b"Traceback" not in shown
     assert hogwild.load_model(tmp_path / "m").score(*hogwild.load_svmlight(TRAIN)) > 0.9
+
+
+def test_a_second_test_file_is_not_trained_on(run):
+    assert "training or testing" in run("train -o m", TRAIN, "--test", TEST, TEST, status=2).err
+    facts = json.loads(run("train -o m --json", TRAIN, "--test", TEST, "--test", TEST).out)
+    assert facts["rows"] == 8000
+
+
+def test_the_search_ends_when_the_strongest_penalty_is_best(run):
+    X, _ = small(60, 40)
+    hogwild.dump_svmlight(X, np.random.default_rng(0).normal(size=60), "noise")
+    facts = json.loads(run("train noise -o m --loss squared_error --cv 3 --json").out)
+    assert (facts["alpha"], len(facts["cv"])) == (1, 4)

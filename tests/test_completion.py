@@ -148,3 +148,12 @@ def test_an_outlier_makes_it_back_off_not_overflow():
     ratings = STARS[TRAIN].copy()
     ratings[::5000] = 1e6
     assert np.isfinite(fit(ratings=ratings).predict(PAIRS[TEST])).all()
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_predictions_line_up_with_the_stored_ratings(layout):
+    model = fit()
+    X = sparse.coo_array((np.ones(500), PAIRS[TEST][:500].T)).asformat(layout)
+    np.testing.assert_array_equal(
+        model.predict(X), model.predict(np.column_stack(X.tocoo().coords))
+    )

@@ -48,6 +48,10 @@ def test_stored_zeros_and_repeats():
 
 
 def test_ratings_and_edges():
+    repeated = sparse.coo_array(([1, 2], ([0, 0], [1, 1])))
+    assert analyze_conflicts(repeated, terms="ratings").average_degree == 1
+    with pytest.raises(ValueError, match="not pairs"):
+        analyze_conflicts(np.ones((5, 2)), terms="ratings")
     path = sparse.csr_matrix(np.eye(4, k=1) + np.eye(4, k=-1))
     assert analyze_conflicts(path, terms="edges").average_degree == pytest.approx(4 / 3)
     assert (

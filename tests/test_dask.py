@@ -1,6 +1,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -59,6 +60,23 @@ def test_many_classes_weights_and_regression(client, tmp_path):
     assert_single_machine_optimum(
         X, y + 1e6, blocks, "squared_error", penalty="elasticnet", alpha=0.01
     )
+
+
+def test_weightless_shards_strings_and_empty_blocks(client):
+    X, y = small(400)
+    blocks = da.from_array(X, ((100, 100, 0, 100, 100), -1), asarray=False)
+    names = np.where(y > 0, "yes", "no").astype(object)
+    model = DaskHogwildClassifier("log_loss").fit(blocks, names, np.arange(400) < 100)
+    alone = estimator("log_loss").fit(X[:100], y[:100])
+    assert model.objective_ == pytest.approx(alone.objective_, rel=1e-3)
+    np.testing.assert_array_equal(model.predict(blocks).compute(), model.predict(X))
+
+
+def test_a_block_that_is_not_as_declared(client):
+    X, y = small(100)
+    blocks = da.from_delayed(dask.delayed(X), (97, X.shape[1]), meta=X[:0])
+    with pytest.raises(ValueError, match="declared"):
+        DaskHogwildClassifier().fit(blocks, y[:97])
 
 
 def test_a_worker_is_killed_mid_fit(client, tmp_path):

@@ -1,5 +1,7 @@
 """The estimators as parts of scikit-learn."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -72,7 +74,7 @@ def test_callback_sees_the_model_and_can_stop():
 )
 def test_warm_start_saves_epochs(loss, n_classes):
     X, y = small(n_classes=n_classes)
-    model = estimator(loss, warm_start=True, alpha=0.01, tol=1e-8).fit(X, y)
+    model = estimator(loss, solver="sdca", warm_start=True, alpha=0.01, tol=1e-8).fit(X, y)
     cold, best = model.n_iter_, model.objective_
     assert model.fit(X, y).n_iter_ <= cold / 3
     assert model.objective_ == pytest.approx(best, rel=1e-7)
@@ -99,3 +101,18 @@ def test_an_interrupt_leaves_a_usable_model():
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert objective(model, X, y) == pytest.approx(min(check.objective for check in model.history_))
+
+
+def test_an_interrupt_in_the_first_epoch_keeps_the_last_model(monkeypatch):
+    X, y = small()
+    model = estimator("hinge").fit(X, y)
+    before = model.coef_.copy()
+    monkeypatch.setattr("hogwild.linear.sdca.Sdca.epoch", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, -y)
+    np.testing.assert_array_equal(model.coef_, before)
+
+
+def test_label_sets_name_the_way_out():
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        estimator("hinge").fit(np.eye(2), [(1.0, 2.0), (2.0,)])

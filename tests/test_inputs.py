@@ -12,7 +12,8 @@ X = sparse.csr_matrix((3 * X.toarray()).round())
 
 
 def fit(X, y=Y, weights=None, **options):
-    return estimator("log_loss", **{"alpha": 0.01, "tol": 1e-10, **options}).fit(X, y, weights)
+    options = {"alpha": 0.01, "tol": 1e-10, "solver": "sdca", **options}
+    return estimator("log_loss", **options).fit(X, y, weights)
 
 
 def assert_same(first, second):

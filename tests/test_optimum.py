@@ -5,11 +5,13 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from tests.support import REGRESSION, data_for, estimator, objective, optimum, small
 
 LOSSES = ["hinge", "squared_hinge", "log_loss", *REGRESSION]
+SMOOTH = ["squared_hinge", "log_loss", "squared_error"]
+both_solvers = pytest.mark.parametrize("solver", ["auto", "sdca"])
 
 
 def assert_certified(model, X, y, best, tol=1e-3):
@@ -25,7 +27,29 @@ def assert_certified(model, X, y, best, tol=1e-3):
 def test_defaults(loss, penalty, fit_intercept):
     X, y = data_for(loss, n_rows=60)
     model = estimator(loss, penalty=penalty, alpha=0.01, fit_intercept=fit_intercept).fit(X, y)
-    assert_certified(model, X, y, optimum(model, X, y))
+    best = optimum(model, X, y)
+    assert_certified(model, X, y, best)
+    assert (model.solver_ == "newton") == (penalty == "l2" and loss in SMOOTH)
+    assert_certified(model.set_params(solver="sdca").fit(X, y), X, y, best)
+
+
+@pytest.mark.parametrize("n_features", [1, 15, 16, 40])
+def test_newton_solves_weighted_least_squares_in_one_step(n_features):
+    X, y = small(5000, n_features, n_classes=0)
+    X, weights = X.toarray() + 1e4, np.random.default_rng(0).integers(3, size=len(y))
+    model = estimator("squared_error", alpha=0.01).fit(X, y, weights)
+    peer = Ridge(0.01 * weights.sum()).fit(X, y, weights)
+    assert model.n_iter_ == 1
+    np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("loss", SMOOTH)
+def test_newton_on_repeated_and_constant_columns(loss):
+    X, y = data_for(loss, n_features=4)
+    X = np.column_stack([X.toarray(), X.toarray(), np.full(len(y), 7)]) * 1e4
+    model = estimator(loss).fit(X, y)
+    assert model.solver_ == "newton"
+    assert objective(model, X, y) <= 1.001 * optimum(estimator(loss, alpha=0), X[:, :4] / 1e4, y)
 
 
 @pytest.mark.parametrize("options", [{"penalty": None}, {"alpha": 0}])
@@ -61,9 +85,10 @@ def test_primal_solvers(solver, loss):
     assert_certified(model, X, y, optimum(model, X, y), model.tol)
 
 
-def test_tight_tolerance():
+@both_solvers
+def test_tight_tolerance(solver):
     X, y = small()
-    model = estimator("log_loss", tol=1e-10).fit(X, y)
+    model = estimator("log_loss", solver=solver, tol=1e-10).fit(X, y)
     assert_certified(model, X, y, optimum(model, X, y), 1e-10)
 
 
@@ -105,9 +130,10 @@ def test_one_against_the_rest(loss, multilabel):
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
-def test_unscaled_correlated_columns(load):
+@both_solvers
+def test_unscaled_correlated_columns(load, solver):
     X, y = load(return_X_y=True)
-    model = estimator("log_loss").fit(X, y)
+    model = estimator("log_loss", solver=solver).fit(X, y)
     peer = LogisticRegression(
         C=1e4 / len(y), solver="newton-cholesky", tol=1e-10, max_iter=1000
     ).fit(X, y)
@@ -116,19 +142,21 @@ def test_unscaled_correlated_columns(load):
     assert reached <= objective(model, X, y) * 1.001
 
 
-def test_years_prices_and_a_large_mean():
+@both_solvers
+def test_years_prices_and_a_large_mean(solver):
     rng = np.random.default_rng(0)
     plain = rng.normal(size=(300, 3))
     y = plain @ [1, 2, 3] + rng.normal(size=300)
     X = sparse.csr_matrix(plain * [8, 1e5, 1e-3] + [2005, 3e5, 0])
-    model = estimator("squared_error", alpha=1e-12).fit(X, y + 1e6)
+    model = estimator("squared_error", solver=solver, alpha=1e-12).fit(X, y + 1e6)
     least = np.linalg.lstsq(np.column_stack([plain, np.ones(300)]), y)[1][0] / 600
     assert objective(model, X, y + 1e6) <= least * 1.001
 
 
-def test_huge_alpha_leaves_the_log_odds():
+@both_solvers
+def test_huge_alpha_leaves_the_log_odds(solver):
     X, _ = small(100)
-    model = estimator("log_loss", alpha=1e9).fit(X, np.arange(100) < 70)
+    model = estimator("log_loss", solver=solver, alpha=1e9).fit(X, np.arange(100) < 70)
     assert model.intercept_[0] == pytest.approx(np.log(7 / 3), abs=0.02)
 
 

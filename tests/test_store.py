@@ -111,3 +111,8 @@ def test_more_than_2_to_the_31_non_zeros(tmp_path):
         folder=str(tmp_path), length=2000, n_parts=2200, cap=256 << 20, least=2**31
     )
     run_python(code, timeout=3000)
+
+
+def test_zeros_are_not_stored(tmp_path):
+    store = hogwild.convert(io.BytesIO(b"1 1:2 5:0\n-1 1:0 2:3\n"), tmp_path / "store")
+    assert (store.matrix.values.tolist(), store.n_features) == ([2, 3], 6)

@@ -106,3 +106,11 @@ def test_a_call_allocates_nothing_that_grows_with_the_features(n_classes):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 500_000
+
+
+def test_a_stream_keeps_the_intercept_of_an_interrupted_fit():
+    X = np.random.default_rng(0).uniform(1990, 2020, (500, 1))
+    y = 2 * (X[:, 0] - 2000)
+    model = estimator("squared_error").fit(X, y)
+    model.objective_ = np.nan
+    assert model.partial_fit(X[:20], y[:20]).intercept_[0] == pytest.approx(-4000, rel=0.01)

@@ -249,3 +249,21 @@ def test_fuzz_with_bounds_checks():
         assert 500 < accepted < 5500
     """
     run_python(code, NUMBA_BOUNDSCHECK="1")
+
+
+@pytest.mark.parametrize(("module", "name"), [(gzip, "x.gz"), (bz2, "x.bz2"), (lzma, "x.xz")])
+def test_an_archive_that_is_already_open(tmp_path, module, name):
+    (tmp_path / name).write_bytes(module.compress(CLEAN))
+    with module.open(tmp_path / name) as stream:
+        np.testing.assert_allclose(hogwild.load_svmlight(stream)[0].toarray(), DENSE)
+
+
+def test_an_empty_file_among_others():
+    X, _ = hogwild.load_svmlight(map(io.BytesIO, [b"", CLEAN, b"\n"]))
+    np.testing.assert_allclose(X.toarray(), DENSE)
+
+
+@pytest.mark.parametrize("other", [-1, 2.5, np.nan])
+def test_a_2d_y_that_is_not_an_indicator_is_not_written(tmp_path, other):
+    with pytest.raises(ValueError, match="only 0 and 1"):
+        hogwild.dump_svmlight(np.eye(2), np.array([[1, other], [0, 1]]), tmp_path / "out")

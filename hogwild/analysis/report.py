@@ -13,6 +13,7 @@ from tabulate import tabulate
 from hogwild.analysis import columns, conflicts, planner
 from hogwild.analysis.conflicts import Degrees
 from hogwild.analysis.planner import Resources
+from hogwild.completion import ids
 from hogwild.engine import inputs, order, threads
 from hogwild.engine.matrix import Matrix
 from hogwild.engine.plan import Plan
@@ -169,14 +170,19 @@ def _terms(X: Any, terms: str) -> Any:
     """A matrix with a row for each term and a column for each coordinate."""
     if isinstance(X, Store) and terms == "rows":
         return X.matrix
+    if terms not in ("rows", "ratings", "edges"):
+        raise ValueError(f"terms must be 'rows', 'ratings' or 'edges', not {terms!r}")
+    if terms == "ratings" and not sparse.issparse(X):
+        raise ValueError("terms='ratings' takes a sparse matrix of users × items, not pairs")
     X = X if sparse.issparse(X) else sparse.csr_matrix(np.asarray(X))
     if terms == "rows":
         return X
-    if terms not in ("ratings", "edges"):
-        raise ValueError(f"terms must be 'rows', 'ratings' or 'edges', not {terms!r}")
-    cells = inputs.to_scipy(inputs.as_matrix(X, 1, nonzero=terms == "edges")).tocoo()
-    cells, offset = (sparse.triu(cells, 1), 0) if terms == "edges" else (cells, X.shape[0])
-    ends = np.column_stack([cells.row, cells.col.astype(np.int64) + offset]).reshape(-1)
+    if terms == "edges":
+        edges = sparse.triu(inputs.to_scipy(inputs.as_matrix(X, 1, nonzero=True)), 1)
+        first, second, offset = edges.row, edges.col, 0
+    else:
+        (first, second, _), offset = ids.cells(X), X.shape[0]
+    ends = np.column_stack([first, second.astype(np.int64) + offset]).reshape(-1)
     return inputs.csr(
         np.arange(0, len(ends) + 1, 2), ends, np.ones(len(ends), np.float32), offset + X.shape[1]
     )

@@ -69,7 +69,22 @@ def hogwild() -> None:
     """
 
 
-@hogwild.command()
+class _Train(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """`DATA --test test/*` would train on all the test files but the first."""
+        following = [
+            third for first, third in zip(args, args[2:], strict=False) if first == "--test"
+        ]
+        rest = super().parse_args(ctx, args)
+        if unsure := [name for name in ctx.params.get("data", ())[1:] if name in following]:
+            raise click.UsageError(
+                f"is {unsure[0]} for training or testing? Give --test before each test file, "
+                "and the training files together"
+            )
+        return rest
+
+
+@hogwild.command(cls=_Train)
 @_data
 @click.option("-o", "--output", type=_OUTPUT, required=True, help="The model file to write.")
 @click.option(
@@ -131,7 +146,7 @@ def hogwild() -> None:
     help="Candidates for --cv.  [default: a path until the score falls]",
 )
 @click.option("--init", type=_MODEL, help="Start from this model, and from its parameters.")
-@click.option("--test", type=_INPUT, multiple=True, help="Evaluate on this data.")
+@click.option("--test", type=_INPUT, multiple=True, help="Evaluate on this; repeat it for more.")
 @click.option("--plot", type=_OUTPUT, help="Draw the convergence curve to a .png, .svg or .pdf.")
 @_multilabel
 @_dtype

@@ -10,6 +10,7 @@ from hogwild.cli.prediction import metrics
 
 _PATH = 10.0 ** np.arange(0, -9.5, -0.5)
 _PATIENCE = 3  # alphas past the best, after which the default path ends
+_NOISE = 2e-3  # of a score: what stopping at the default `tol` can explain
 
 
 def cross_validate(
@@ -40,6 +41,7 @@ def cross_validate(
         scores[alpha] = next(iter(metrics(fits[0], predicted, y).values()))
         ranked = [sign * score for score in scores.values()]
         # A flat start, where the penalty leaves only the intercept, is not yet a peak.
-        if not alphas and max(ranked[-_PATIENCE:]) < max(ranked) and max(ranked) > ranked[0]:
+        flat = max(ranked) - min(ranked) <= _NOISE * abs(max(ranked))
+        if not (alphas or flat) and max(ranked[-_PATIENCE:]) < max(ranked):
             break
     return dict(sorted(scores.items(), key=lambda item: -sign * item[1]))

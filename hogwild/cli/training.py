@@ -14,6 +14,7 @@ import numpy as np
 from hogwild.cli import CLASSIFICATION, files, prediction
 from hogwild.io.models import save_model
 from hogwild.io.store import Store
+from hogwild.linear import targets
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -51,7 +52,9 @@ def train(
 
     facts: dict[str, Any] = {"rows": X.shape[0], "features": X.shape[1]}
     if cost is not None:  # LIBLINEAR's squared error has no factor of a half
-        model.alpha = 1 / (cost * X.shape[0] * (2 if model.loss == "squared_error" else 1))
+        model.alpha = 1 / (
+            cost * _total_weight(model, y) * (2 if model.loss == "squared_error" else 1)
+        )
     if cv:
         from hogwild.cli.search import cross_validate
 
@@ -93,6 +96,15 @@ def train(
             "history": [check._asdict() for check in model.history_],
         }
     files.report(facts, as_json)
+
+
+def _total_weight(model: Any, y: Any) -> float:
+    """Balanced weights add up to the number of rows."""
+    weights = getattr(model, "class_weight", None)
+    if not isinstance(weights, dict) or y.ndim > 1:
+        return len(y)
+    classes, counts = np.unique(y, return_counts=True)
+    return float(targets.class_weights(weights, classes, counts) @ counts) or 1.0
 
 
 def _check_outputs(output: str, plot: str | None, inputs: list[str]) -> None:

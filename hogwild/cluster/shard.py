@@ -51,6 +51,9 @@ def load(
 ) -> Census:
     """Join a worker's blocks into a shard. `estimator` knows the classes of all the data."""
     Xs, ys, weights = zip(*blocks, strict=True)
+    for X, y in zip(Xs, ys, strict=True):
+        if X.shape != (declared := (len(y), estimator.n_features_in_)):
+            raise ValueError(f"a block of X has shape {X.shape}, but was declared as {declared}")
     checked = [inputs.to_scipy(inputs.as_matrix(X, 1)) for X in Xs]  # vstack trusts its input
     X = checked[0] if len(checked) == 1 else sparse.vstack(checked, format="csr")
     y = np.concatenate(ys)

@@ -23,6 +23,9 @@ def columns(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The users, items and ratings of a sparse matrix. A stored 0 is a rating."""
+    if matrix.format == "csc":  # converting would change their order
+        items, users, ratings = cells(matrix.T)
+        return users, items, ratings
     if matrix.format == "coo":  # converting would add up repeated ratings
         stored = sparse.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
     else:

@@ -31,9 +31,9 @@ class Frontier:
         if 4 * np.count_nonzero(self.states) < len(self.states):
             return None
         task, n_edges = self._task, len(self._task.edges.ends)
-        task.count[0] = 0
+        task.length[0] = 0
         threads.run(task, n_edges, len(task.batches), n_edges)
-        return task.listed[: task.count[0]] if task.count[0] <= len(task.listed) else None
+        return task.listed[: task.length[0]] if task.length[0] <= len(task.listed) else None
 
 
 @compiled
@@ -42,7 +42,7 @@ class _Sift(NamedTuple):
     states: np.ndarray
     batches: np.ndarray
     listed: np.ndarray
-    count: np.ndarray
+    length: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
         batch = self.batches[thread]
@@ -53,6 +53,6 @@ class _Sift(NamedTuple):
                 state = load(self.states, u, 0)
                 store(batch, found, 0, edge)  # with no branch to mispredict
                 found += (state != load(self.states, v, 0)) | (state == 0)
-            place = fetch_add(self.count, 0, found)
+            place = fetch_add(self.length, 0, found)
             for i in range(min(found, len(self.listed) - place)):
                 store(self.listed, place + i, 0, load(batch, i, 0))

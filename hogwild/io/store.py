@@ -61,6 +61,8 @@ def convert(
             if rows.width > len(counts):
                 counts = _grown(counts, rows.width)
             np.add.at(counts, rows.indices, 1)
+            if not rows.values.all():  # the analyzer would copy the whole store to drop them
+                rows = svmlight.tidied(rows, drop_zeros=True)
             _append(folder / "indptr", n_entries + np.cumsum(rows.lengths, dtype="<i8"))
             _append(folder / "indices", rows.indices)
             _append(folder / "values", rows.values)
@@ -73,7 +75,7 @@ def convert(
                 n_labels + len(rows.labels),
             )
 
-        used = np.flatnonzero(counts) if n_entries else np.zeros(1, np.int64)
+        used = np.flatnonzero(counts) if counts.any() else np.zeros(1, np.int64)
         features = used[np.argsort(-counts[used], kind="stable")]
         _append(folder / "features", features)
         header = {

@@ -1,7 +1,9 @@
 """Reading svmlight (LIBSVM) text."""
 
+import bz2
 import codecs
 import contextlib
+import gzip
 import itertools
 import lzma
 import math
@@ -61,8 +63,6 @@ def load_svmlight(
     if n_features is not None and not 0 < n_features <= MAX_FEATURES:
         raise ValueError(f"n_features must be from 1 to {MAX_FEATURES:,}, not {n_features}")
     parts = list(read(path, dtype, multilabel))
-    if not parts:
-        raise ValueError("no files were given")
     *columns, widths = zip(*parts, strict=True)
     lengths, indices, values, labels, n_labels, queries = map(np.concatenate, columns)
     X = _assemble(lengths, indices, values, max(widths))
@@ -89,14 +89,18 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
     single = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
+    readers = []
     for source in [sources] if single else sources:  # type: ignore[union-attr]
         borrowed = hasattr(source, "read")
         name = getattr(source, "name", "the stream") if borrowed else source
         reader = _Reader(
             "standard input" if name == "-" else str(name), np.dtype(dtype), multilabel
         )
+        readers.append(reader)
         try:
-            stream = xopen(source, "rb", threads=0)  # type: ignore[call-overload]
+            # These keep their archive's name, by which xopen would unpack them again.
+            unpacked = isinstance(source, gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile)
+            stream: Any = source if unpacked else xopen(source, "rb", threads=0)  # type: ignore[call-overload]
             with contextlib.nullcontext() if borrowed else stream:
                 yield from reader.read(stream)
         except _DAMAGE as error:
@@ -106,16 +110,21 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
                 f"{reader.name}, line {reader.line} or later: "
                 f"the file is truncated or damaged ({error})"
             ) from error
+    if not readers:
+        raise ValueError("no files were given")
+    if not any(reader.n_rows for reader in readers):
+        others = ", nor do the other files" if len(readers) > 1 else ""
+        raise ValueError(f"{readers[0].name}: holds no rows{others}")
 
 
 class _Reader:
     def __init__(self, name: str, dtype: np.dtype, multilabel: bool) -> None:
         self.name, self.dtype, self.multilabel = name, dtype, bool(multilabel)
-        self.line = 1
+        self.line, self.n_rows = 1, 0
         self._n_threads = threads.available_threads()
 
     def read(self, stream: Any) -> Iterator[Rows]:
-        rest, n_rows = stream.read(2), 0
+        rest = stream.read(2)
         if rest in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
             encoding = "utf-16-le" if rest == codecs.BOM_UTF16_LE else "utf-16-be"
             stream, rest = codecs.EncodedFile(stream, "utf-8", encoding), b""
@@ -134,10 +143,8 @@ class _Reader:
             end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
             rest = text[end:]
             for rows in self._parse(text, end) if end else ():
-                n_rows += len(rows.lengths)
+                self.n_rows += len(rows.lengths)
                 yield rows
-        if not n_rows:
-            raise ValueError(f"{self.name}: holds no rows")
 
     def _parse(self, text: bytes, end: int) -> Iterator[Rows]:
         cuts = (
@@ -180,7 +187,7 @@ class _Reader:
             )
             if result[UNSURE]:
                 self._round_exactly(text, rows, places)
-            yield _sorted(rows) if result[UNSORTED] else rows
+            yield tidied(rows) if result[UNSORTED] else rows
         self.line += n_lines
 
     def _round_exactly(self, text: bytes, rows: Rows, places: np.ndarray) -> None:
@@ -216,9 +223,11 @@ class _Reader:
         return ValueError(f"{self.name}, line {line}: {cause}")
 
 
-def _sorted(rows: Rows) -> Rows:
+def tidied(rows: Rows, drop_zeros: bool = False) -> Rows:
     X = _assemble(rows.lengths, rows.indices, rows.values, rows.width)
     X.sum_duplicates()
+    if drop_zeros:
+        X.eliminate_zeros()
     return rows._replace(lengths=np.diff(X.indptr), indices=X.indices, values=X.data)
 
 

@@ -57,7 +57,11 @@ def dump_svmlight(X: Any, y: Any, path: str | os.PathLike[str], *, query_id: Any
 def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Where each row's labels start, and all of them."""
     if sparse.issparse(y) or (hasattr(y, "shape") and len(y.shape) == 2 and y.shape[1] > 1):
-        indicator = sparse.csr_matrix(y != 0)
+        indicator = sparse.csr_matrix(y if sparse.issparse(y) else np.asarray(y), copy=True)
+        indicator.sum_duplicates()
+        indicator.eliminate_zeros()
+        if (indicator.data != 1).any():
+            raise ValueError("a 2-D y must hold only 0 and 1, one column per label")
         return indicator.indptr.astype(np.int64), indicator.indices.astype(float)
     if isinstance(y, list) and y and isinstance(y[0], tuple):
         starts, labels = (

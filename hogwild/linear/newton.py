@@ -46,7 +46,7 @@ class Newton(PrimalSolver):
         super().__init__(problem, np.dtype(np.float64))
         self.plan, self._passes = plan, 0
         self._centre = columns.mean * problem.fit_intercept
-        self.model = problem.new_table(np.float64) if start is None else start
+        self.model = problem.constant_model(np.float64) if start is None else start
         self._examine(self.model)
 
     @property

@@ -17,7 +17,7 @@ from hogwild.engine.lanes import load, store, width, zero
 from hogwild.engine.matrix import FAR, NEAR, NEXT, Matrix
 from hogwild.engine.order import Order
 from hogwild.engine.weights import N_GLOBALS, Weights
-from hogwild.linear.losses import DUAL, MARGIN, Loss, Quadratic
+from hogwild.linear.losses import DUAL, MARGIN, Loss, Quadratic, Softmax
 
 INTERCEPT = -1  # its coordinate
 INTERCEPT_ROW = 1  # and its row in a table, where the coefficients start at N_GLOBALS
@@ -107,6 +107,15 @@ class Problem:
 
     def new_table(self, dtype: np.dtype | type) -> np.ndarray:
         return new_table(self.matrix.n_columns, self.shape, dtype)
+
+    def constant_model(self, dtype: np.dtype | type) -> np.ndarray:
+        """The best intercept alone. Regression's targets are centred already."""
+        table, loss = self.new_table(dtype), self.examples.loss
+        if self.fit_intercept and not self.is_regression:
+            prior = np.clip(self.prior, 1e-9, 1 - 1e-9)
+            odds = prior if isinstance(loss, Softmax) else prior / (1 - prior)
+            table[INTERCEPT_ROW] = 2 * prior - 1 if isinstance(loss, Quadratic) else np.log(odds)
+        return table
 
     def penalty(self, model: np.ndarray) -> float:
         total, squares = sums.norms(model[N_GLOBALS:], 0.0, self.n_threads)

@@ -18,8 +18,7 @@ from hogwild.linear import certificate, proximal
 from hogwild.linear.ascent import Ascent
 from hogwild.linear.damping import Damping
 from hogwild.linear.duals import DualSums
-from hogwild.linear.losses import Logistic, Softmax
-from hogwild.linear.problem import INTERCEPT_ROW, OVERFLOW, Problem
+from hogwild.linear.problem import OVERFLOW, Problem
 from hogwild.linear.subproblem import Subproblem
 
 _FLOAT32_FROM = 1_000_000  # non-zeros × outputs; on less, float64 costs nothing that one notices
@@ -65,11 +64,9 @@ class Sdca:
         problem = self.problem
         self._earlier_work: tuple[float, int] = self.work if self._epochs else (0.0, 0)
         self.ascent: Ascent = self._new_ascent(plan, dtype)
-        self.model = problem.new_table(dtype)
+        self.model = problem.constant_model(dtype)
         if start is not None:
             self.model[:] = start
-        elif problem.fit_intercept and not problem.is_regression:
-            self.model[INTERCEPT_ROW] = _best_intercept(problem)
         mean = self._columns.mean.astype(dtype)
         if plan.n_hot:  # a replica sees the tail at once, but the drift only after a merge
             mean[plan.n_hot :] = 0
@@ -202,13 +199,6 @@ class Sdca:
 
 def _or_one(value: float) -> float:
     return value if value > 0 else 1.0
-
-
-def _best_intercept(problem: Problem) -> np.ndarray:
-    prior, loss = np.clip(problem.prior, 1e-9, 1 - 1e-9), problem.examples.loss
-    if isinstance(loss, Softmax):
-        return np.log(prior)
-    return np.log(prior / (1 - prior)) if isinstance(loss, Logistic) else 2 * prior - 1
 
 
 def precision(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:

@@ -157,7 +157,7 @@ class Stream:
             np.average(targets, weights=weights if len(weights) else None) * problem.fit_intercept
         )
         variance = np.average((targets - mean) ** 2, weights=weights if len(weights) else None)
-        if self.weight == 0 and not self.head_start:
+        if self.weight == 0 and not self.table[INTERCEPT_ROW, 0]:  # not from an earlier fit
             self.table[INTERCEPT_ROW, 0] = mean
         shift = mean - self.target_mean
         self.target_variance += share * (variance - self.target_variance + (1 - share) * shift**2)

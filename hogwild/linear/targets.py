@@ -63,6 +63,10 @@ def numbers(y: Any, n_rows: int) -> np.ndarray:
 
 def labels(y: Any, n_rows: int) -> np.ndarray:
     """A vector of labels, or a boolean matrix with a column for each label."""
+    if isinstance(y, list) and y and isinstance(y[0], tuple) and len(set(map(len, y))) > 1:
+        raise ValueError(
+            "y is a list of label sets; scikit-learn's MultiLabelBinarizer makes the 0/1 matrix"
+        )
     y = _as_array(y)
     _check_length(y if y.ndim else y[None], n_rows)
     if y.ndim != 2 or y.shape[1] == 1:
@@ -96,7 +100,8 @@ def encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return classes, places
     if y.dtype == object and not all(isinstance(label, str) for label in y):
         raise ValueError(
-            "Unknown label type: labels must be all numbers or all strings, none missing"
+            "Unknown label type: labels of dtype object must all be strings, none missing; "
+            "for numbers, use y.astype(int)"
         )
     return np.unique(y, return_inverse=True)
 
