@@ -145,12 +145,15 @@ def count(matrix: Matrix, n_threads: int) -> np.ndarray:
     """How many rows store each column."""
     if matrix.indices is None:
         return np.full(matrix.n_columns, matrix.n_rows)
-    size = len(matrix.indices)
-    n_copies = sums.affordable_copies(size, matrix.n_columns, n_threads)
-    counts = np.zeros(
-        (n_copies, matrix.n_columns), np.uint32 if matrix.n_rows < 2**32 else np.int64
-    )
-    threads.run(_Count(matrix.indices, counts), size, n_copies, size)
+    return tally(matrix.indices, matrix.n_columns, n_threads)
+
+
+def tally(indices: np.ndarray, n_values: int, n_threads: int) -> np.ndarray:
+    """`np.bincount` in parallel, for indices that are known to be in range."""
+    size = len(indices)
+    n_copies = sums.affordable_copies(size, n_values, n_threads)
+    counts = np.zeros((n_copies, n_values), np.uint32 if size < 2**32 else np.int64)
+    threads.run(_Count(indices, counts), size, n_copies, size)
     return counts[0] if n_copies == 1 else counts.sum(axis=0, dtype=counts.dtype)
 
 
@@ -194,8 +197,13 @@ def renumbered(
     numbers[columns] = np.arange(len(columns), dtype=np.uint32)
     indices = matrix.indices.view() if in_place else np.empty(len(matrix.indices), np.uint32)
     indices.flags.writeable = True
-    threads.run(_Renumber(matrix.indices, numbers, indices), len(indices), n_threads, len(indices))
+    translate(matrix.indices, numbers, indices, n_threads)
     return Matrix(matrix.indptr, read_only(indices), matrix.values, len(columns))
+
+
+def translate(old: np.ndarray, numbers: np.ndarray, new: np.ndarray, n_threads: int) -> None:
+    """`new[:] = numbers[old]`, in parallel and with no temporary array."""
+    threads.run(_Renumber(old, numbers, new), len(old), n_threads, len(old))
 
 
 @compiled

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hogwild.completion import ids, trainer
 from hogwild.completion.trainer import Trainer
+from hogwild.engine import sums
 from hogwild.engine.progress import Progress
 from hogwild.estimator import EngineEstimator
 from hogwild.linear.targets import numbers
@@ -73,25 +74,20 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         if not len(ratings):
             raise ValueError("there are no ratings")
         with self._unchanged_on_error():
-            self.users_, users, user_counts = ids.number(users)
-            self.items_, items, item_counts = ids.number(items)
+            resources, self.rated_ = self._resources(), np.empty((2, len(ratings)), np.int32)
+            self.users_, user_counts = ids.number(users, self.rated_[0], resources.real_threads)
+            self.items_, item_counts = ids.number(items, self.rated_[1], resources.real_threads)
             self.rating_range_ = np.array([ratings.min(), ratings.max()])
             self.mean_ = float(ratings.mean())
             ratings -= self.mean_
-            self.scale_ = math.sqrt(np.einsum("i,i", ratings, ratings) / len(ratings)) or 1.0
-            scaled = np.divide(ratings, self.scale_, out=np.empty(len(ratings), np.float32))
-            run = Trainer(
-                users,
-                items,
-                (user_counts, item_counts),
-                self.rank,
-                self.alpha,
-                self._resources(),
-                rng,
+            self.scale_ = (
+                math.sqrt(sums.norms(ratings, 0.0, resources.real_threads)[1] / len(ratings)) or 1.0
             )
+            scaled = np.divide(ratings, self.scale_, out=np.empty(len(ratings), np.float32))
+            counts = user_counts, item_counts
+            run = Trainer(self.rated_, counts, self.rank, self.alpha, resources, rng)
             with np.errstate(all="ignore"):
                 self.n_iter_ = self._train(run, scaled, progress, rng)
-            self.rated_ = np.array([users, items], np.int32)
             self._adopt(run)
             self.history_ = progress.history
         return self

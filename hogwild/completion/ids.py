@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hogwild.analysis.columns import tally, translate
 from hogwild.engine import inputs
 
 
@@ -59,18 +60,23 @@ def clean(ids: Any, what: str) -> np.ndarray:
     return ids.astype(str) if ids.dtype.kind == "S" else ids
 
 
-def number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct ids in order, each entry's place among them, and their counts."""
-    if ids.dtype.kind in "iu" and ids.min() >= 0 and ids.max() < 4 * len(ids):  # no need to sort
-        ids = np.ascontiguousarray(ids, np.intp)
-        counts = np.bincount(ids)
-        known = np.flatnonzero(counts)
-        return (
-            known,
-            ids if len(known) == len(counts) else (np.cumsum(counts > 0) - 1)[ids],
-            counts[known],
-        )
-    return np.unique(ids, return_inverse=True, return_counts=True)
+def number(ids: np.ndarray, places: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids in order, and their counts. `places` gets each entry's number."""
+    # Small integers need no sort. As unsigned, a negative one is large.
+    largest = (
+        int(ids.view(ids.dtype.str.replace("i", "u")).max()) if ids.dtype.kind in "iu" else None
+    )
+    if largest is None or largest >= min(
+        4 * len(ids), np.iinfo(ids.dtype).max, inputs.MAX_FEATURES
+    ):
+        known, places[:], counts = np.unique(ids, return_inverse=True, return_counts=True)
+        return known, counts
+    places[:] = ids
+    counts = tally(places, largest + 1, n_threads).astype(np.intp)
+    known = np.flatnonzero(counts)
+    if len(known) < len(counts):
+        translate(places, np.cumsum(counts > 0, dtype=places.dtype) - 1, places, n_threads)
+    return known, counts[known]
 
 
 def look_up(ids: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:

@@ -53,24 +53,23 @@ class RatingStep(NamedTuple):
 
     def step(self, term: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         error = load(self.ratings, term, 0) - _predict(self.pairs, term, weights)
-        user, item = self.pairs.both(term)
-        for k in range(width(scratch)):
-            of_user, of_item = weights.get(user, k), weights.get(item, k)
-            store(scratch, USER, k, self.change(USER, user, k, of_user, error * of_item))
-            store(scratch, ITEM, k, self.change(ITEM, item, k, of_item, error * of_user))
+        store(scratch, 0, 0, error)
         return error == error
 
-    def change(self, side: int, coordinate: int, k: int, own: Value, pull: Value) -> Value:
-        shrinkage = load(self.steps, coordinate, SHRINKAGE) * load(self.lanes, PENALISED, k)
-        return load(self.lanes, side, k) * (
-            load(self.steps, coordinate, RATE) * pull - shrinkage * own
-        )
-
     def write(self, term: int, weights: Weights, scratch: np.ndarray) -> None:
-        user, item = self.pairs.both(term)
+        (user, item), error = self.pairs.both(term), load(scratch, 0, 0)
+        user_step, user_shrinkage = self.step_of(user, error)
+        item_step, item_shrinkage = self.step_of(item, error)
         for k in range(width(scratch)):
-            weights.increase(user, k, load(scratch, USER, k))
-            weights.increase(item, k, load(scratch, ITEM, k))
+            of_user, of_item = weights.get(user, k), weights.get(item, k)
+            penalised = load(self.lanes, PENALISED, k)
+            for_user = user_step * of_item - user_shrinkage * penalised * of_user
+            for_item = item_step * of_user - item_shrinkage * penalised * of_item
+            weights.increase(user, k, load(self.lanes, USER, k) * for_user)
+            weights.increase(item, k, load(self.lanes, ITEM, k) * for_item)
+
+    def step_of(self, coordinate: int, error: Value) -> tuple[Value, float]:
+        return load(self.steps, coordinate, RATE) * error, load(self.steps, coordinate, SHRINKAGE)
 
 
 def predict(table: np.ndarray, ends: np.ndarray, n_threads: int) -> np.ndarray:

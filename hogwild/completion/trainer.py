@@ -1,6 +1,7 @@
 """SGD for completion, on ratings scaled to mean 0 and variance 1."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from hogwild.analysis import planner
 from hogwild.analysis.planner import Resources
 from hogwild.completion import step
 from hogwild.completion.step import ITEM, PENALISED, RATE, SHRINKAGE, USER, RatingStep
-from hogwild.engine import lanes, order
+from hogwild.engine import lanes, order, threads
 from hogwild.engine.engine import Engine, new_table
+from hogwild.engine.jit import compiled
+from hogwild.engine.lanes import load, store
 from hogwild.engine.pairs import Pairs
 from hogwild.engine.weights import N_GLOBALS
 
@@ -34,13 +37,26 @@ def lane_penalties(rank: int) -> np.ndarray:
     return np.append(np.ones(rank), _BIAS_PENALTY)
 
 
+@compiled
+class _Locate(NamedTuple):
+    rated: np.ndarray
+    places: np.ndarray
+    n_users: int
+    ends: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for term in range(start, stop):
+            for side in range(2):
+                number = load(self.rated, side, term) + side * self.n_users
+                store(self.ends, term, side, load(self.places, number, 0))
+
+
 class Trainer:
     """Coordinates are the users, then the items, renumbered with the most rated first."""
 
     def __init__(
         self,
-        users: np.ndarray,
-        items: np.ndarray,
+        rated: np.ndarray,
         counts: tuple[np.ndarray, np.ndarray],
         rank: int,
         alpha: float,
@@ -53,19 +69,15 @@ class Trainer:
         hot_first = np.argsort(-by_coordinate, kind="stable")
         self._places = np.empty(len(hot_first), np.int32)
         self._places[hot_first] = np.arange(len(hot_first))
-        self.ends = np.empty((len(users), 2), np.int32)
-        self.ends[:, 0], self.ends[:, 1] = self._places[users], self._places[self._n_users :][items]
+        n_terms = rated.shape[1]
+        self.ends = np.empty((n_terms, 2), np.int32)
+        task = _Locate(rated, self._places, self._n_users, self.ends)
+        threads.run(task, n_terms, self._n_threads, 2 * n_terms)
         self._counts = by_coordinate[hot_first].astype(np.float32)
         self._penalties = penalties(alpha, self._counts) / self._counts
 
         shape = lanes.shape_for(rank + 2)
         self._cost = 6.0 * shape[0]
-        table = new_table(len(hot_first), shape, np.float32)
-        rows = lanes.unpack(table[N_GLOBALS:], rank + 2)
-        rows[:, :rank] = (rng.random((len(rows), rank), np.float32) - 0.5) * (
-            math.sqrt(12 * 32 / rank) * _START
-        )
-        rows[np.arange(len(rows)), rank + (hot_first < self._n_users)] = 1
         masks = np.ones((3, rank + 2))
         masks[USER, rank:], masks[ITEM, rank:], masks[PENALISED, rank:] = (
             (_BIAS_RATE, 0),
@@ -74,7 +86,6 @@ class Trainer:
         )
         self._lanes = lanes.pack(masks, np.float32)
 
-        n_terms = len(users)
         crowd = resources.n_workers or resources.real_threads
         least = min(_WORTH_A_REPLICA, _COLLIDING * n_terms / crowd)
         frequent = int(np.count_nonzero(self._counts >= least))
@@ -82,11 +93,16 @@ class Trainer:
             n_terms,
             2,
             self._cost,
-            max(frequent, 1) if resources.hot_features == "auto" else len(rows),
+            max(frequent, 1) if resources.hot_features == "auto" else len(hot_first),
             resources,
             vectors=True,
         )
-        self.engine = Engine(planner.with_collisions(plan, self._counts / n_terms), table)
+        plan = planner.with_collisions(plan, self._counts / n_terms)
+        self.engine = Engine(plan, new_table(len(hot_first), shape, np.float32))
+        rows = lanes.unpack(self.engine.weights, rank + 2)
+        noise = np.frombuffer(rng.bytes(len(rows) * rank), np.int8).reshape(-1, rank)
+        np.multiply(noise, np.float32(math.sqrt(12 * 32 / rank) * _START / 256), out=rows[:, :rank])
+        rows[np.arange(len(rows)), rank + (hot_first < self._n_users)] = 1
         self._boldness, self._epochs = 1.0, 0
 
     def epoch(self, ratings: np.ndarray, cooling: float = 1.0) -> None:
