@@ -52,6 +52,12 @@ class Factors(NamedTuple):
     by_sign: np.ndarray
     by_class: np.ndarray | None = None
 
+    def squared_shortfall(self) -> np.ndarray:
+        """How far below 1 the factor on each output's positive rows is, squared."""
+        if self.by_class is None:
+            return (1 - self.by_sign[0]) ** 2
+        return np.mean((1 - self.by_class) ** 2)
+
     def scaled(self, by_output: np.ndarray) -> "Factors":
         return self._replace(by_sign=self.by_sign * by_output)
 

@@ -162,7 +162,9 @@ class Sdca:
         penalty, alignment = float(sums[proximal.PENALTY].sum()), sums[proximal.ALIGNMENT]
         residue = penalty - float((in_ball * alignment).sum())  # the columns' part of the gap
         if problem.l2:
-            residue += float(sums[proximal.CONJUGATE].sum()) / (2 * problem.l2)
+            # Balancing takes some of each class's own rows out of its v.
+            conjugate = sums[proximal.CONJUGATE] * (1 + self._factors.squared_shortfall())
+            residue += float(conjugate.sum()) / (2 * problem.l2)
         self._estimate = (slack + residue) / _or_one(loss + penalty)
         self._scale = min(self._scale, _or_one(loss + penalty))
         self._damping.observe(self._totals, self._scale)
