@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import hogwild
+from benchmarks import generators
 from hogwild.analysis import planner
 from hogwild.engine import order
 from hogwild.engine.engine import Engine, new_table
@@ -162,6 +163,14 @@ def test_the_safeguard_undoes_epochs_and_backs_off(monkeypatch, solver):
     assert objective(model, X, y) < (y.var() / 2 if solver == "sgd" else 1.001 * best)
 
 
+def test_a_slow_divergence_backs_off(monkeypatch):
+    X, y = generators.text_like(2000, 20_000, 300)
+    monkeypatch.setattr(planner, "_hot_set", lambda *_: (20_000, 500))  # each dual still rises
+    model = estimator("log_loss", alpha=5e-4, fit_intercept=False, max_iter=100)
+    model = hogwild.simulate(model, X, y, n_workers=2)
+    assert model.plan_.back_offs > 0 and model.gap_ <= 1e-3
+
+
 def test_32_real_threads():
     code = """
         from tests.support import *
@@ -177,9 +186,7 @@ def test_32_real_threads():
 
 
 def test_a_fit_copies_at_most_the_indices():
-    from benchmarks.generators import text_like
-
-    X, y = text_like(20_000, 20_000, words=700)
+    X, y = generators.text_like(20_000, 20_000, words=700)
     model = estimator("log_loss", hot_features=1000, n_jobs=2).fit(X, y)
     tracemalloc.start()
     model.fit(X, y)

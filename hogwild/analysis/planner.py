@@ -1,5 +1,6 @@
 """Chooses threads, the hot set and the merge period from the data, never from timings."""
 
+import math
 import sys
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -18,13 +19,8 @@ _MIN_ROWS_PER_THREAD = 32  # even when threads are asked for by number
 _MERGES_PER_EPOCH = 32  # by each thread, at least: staleness against the cost of merging
 _OVERLAP = 1 / 256  # of an epoch: the staleness that needs too little damping to slow a solver
 _MERGE_OVERHEAD = 1000  # the locks and cache misses of a merge, in hot coordinates
-_CHEAP_MERGE, _DEAR_MERGE = (
-    1 / 8,
-    1.0,
-)  # coordinates merged per one visited: negligible, and a fifth
-_VECTOR_MERGE = (
-    2  # visits to vectors are SIMD already, so next to them a merge costs this much more
-)
+_CHEAP_MERGE, _DEAR_MERGE = 1 / 8, 1.0  # coordinates merged per visit: negligible, and a fifth
+_VECTOR_MERGE = 2  # visits to vectors are SIMD already, so next to them a merge is this much dearer
 _WHOLE_MERGE = 6  # how much dearer a pair may merge to save renumbering and all shared writes
 _MIN_HOT, _MIN_HOT_PER_THREAD = 4096, 768  # fewer leave a tail on which threads collide
 _MIN_HOT_TERMS = 4
@@ -102,7 +98,7 @@ def _hot_set(
     pair = n_threads == 2  # two threads can at worst overshoot twofold; more know no limit
     longest = max(1, n_terms // (_MERGES_PER_EPOCH * n_threads))
     ideal = max(1, int(_OVERLAP * n_terms * (2 if pair else 1 / (n_threads - 1))))
-    budget = length / _VECTOR_MERGE if vectors else length  # merges that cost as much as one term
+    budget = _budget(length, vectors)
     if resources.hot_features != "auto":
         n_hot = min(int(resources.hot_features), n_coordinates)
     elif n_coordinates <= _DEAR_MERGE * budget * (
@@ -119,6 +115,22 @@ def _hot_set(
     if pair and affordable > 2 * longest:
         longest *= 2
     return n_hot, min(max(ideal, affordable), cheap, longest)
+
+
+def period_among(share: float, plan: Plan, length: float, vectors: bool) -> int:
+    """The period for that share of the terms which move the weights most, and so must merge sooner.
+
+    A pair, which cannot diverge, shortens it only while merging stays affordable.
+    """
+    period = int(plan.period * math.sqrt(share)) + 1
+    if plan.n_threads > 2:
+        return period
+    return max(period, min(plan.period, int(plan.n_hot / (_DEAR_MERGE * _budget(length, vectors)))))
+
+
+def _budget(length: float, vectors: bool) -> float:
+    """How many coordinates can be merged for the cost of one term."""
+    return max(length, 1.0) / (_VECTOR_MERGE if vectors else 1)
 
 
 def hot_first(share: np.ndarray, n_hot: int) -> np.ndarray | None:

@@ -81,9 +81,12 @@ class Matrix(NamedTuple):
             prefetch(self.values, start + offset)
 
     def prefetch_weights(self, row: int, weights: Weights, companion: np.ndarray | None) -> None:
-        """Fetch the row's weights, and its entries of another array, if they outgrow the cache."""
-        table = weights.table
-        if min(self.n_columns, len(table)) * table.strides[0] > _CACHE_BYTES:
+        """Fetch the row's weights, and its entries of another array, if they outgrow the cache.
+
+        A long row's own loads overlap well enough.
+        """
+        table, short = weights.table, len(self.values) < _PREFETCHED_ENTRIES * len(self.indptr)
+        if short and min(self.n_columns, len(table)) * table.strides[0] > _CACHE_BYTES:
             start, stop = self.span(row)
             for position in range(start, stop):
                 column, _ = self.entry(position, start)

@@ -1,10 +1,8 @@
 """SDCA's work on the rows: one lock-free pass, then more over the rows that still move."""
 
-import math
-
 import numpy as np
 
-from hogwild.analysis import columns
+from hogwild.analysis import columns, planner
 from hogwild.analysis.columns import Columns
 from hogwild.engine import lanes, order
 from hogwild.engine.engine import Engine
@@ -105,8 +103,9 @@ class Ascent(Duals):
             return
         rows = np.flatnonzero(restless)
         n_sweeps = min(budget * n_rows // count, _MAX_SWEEPS)
-        # These rows each move the weights more than the average row, so merge them sooner.
-        period = int(self.plan.period * math.sqrt(count / n_rows)) + 1
+        period = planner.period_among(
+            count / n_rows, self.plan, problem.matrix.row_length, bool(problem.shape)
+        )
         # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
         short = self.plan.n_threads == 1 and count * problem.row_cost < _MIN_SWEEP_COST
         for _ in range(1 if short else n_sweeps):

@@ -12,6 +12,7 @@ import numpy as np
 from hogwild.analysis.columns import Columns
 from hogwild.engine.plan import Plan
 from hogwild.linear.duals import DualSums
+from hogwild.linear.losses import named
 from hogwild.linear.problem import Problem
 from hogwild.linear.proximal import Stiffness
 
@@ -25,6 +26,7 @@ _HYSTERESIS = 2.0  # a change costs a fresh measure of every row, so small ones 
 _AIDED_FROM = 3.0  # a row's own curvature, with l2 alone; well below it the term is barely needed
 _INTERCEPT = 150.0  # over rows: noise in b against the imbalance that it leaves in the duals
 _HIGHEST_INTERCEPT = 0.06  # the same trade, where few rows bend it, as with many classes
+_HELD = 4.0  # how much stiffer threads must make the term for dearer merges to pay
 _MAX_BOOST = 1e4
 _LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
 # The centre's travel over the dual's rise: steps that lag, in balance, and a centre that crawls.
@@ -45,7 +47,10 @@ class Damping:
         self._boost = 1.0
         self._stiffness: Stiffness | None = None
         # Mean |a| counts the rows that still bend the objective. Start near the constant model's.
-        self._first_mass = np.maximum(1.5 * problem.prior * (1 - problem.prior), 1 / problem.n_rows)
+        factor = 8.0 if problem.examples.loss == named("squared_hinge") else 1.5
+        self._first_mass = np.maximum(
+            factor * problem.prior * (1 - problem.prior), 1 / problem.n_rows
+        )
         self._mass = self._first_mass
 
     def _real(self, by_output: np.ndarray) -> np.ndarray:
@@ -59,7 +64,7 @@ class Damping:
         )
 
     def review(self, lopsided: float, travel: float) -> bool:
-        """Adapt to what limits progress, and say whether the term was softened.
+        """Adapt to what limits progress, and say whether the term should be softer.
 
         `lopsided` is the columns' part of the gap over the rows'.
         """
@@ -107,7 +112,7 @@ class Damping:
             self._stiffness,
             np.maximum(min(boost, 1.0) * intercept, curvature * staleness),
             0.5 * for_threads / (self._stiffness.lowest * nominal) if kink else 0.0,
-            for_threads > softest,
+            for_threads > _HELD * softest,
         )
 
 

@@ -168,6 +168,9 @@ class Settle(NamedTuple):
                 penalty += abs(result) * (term.l1 + 0.5 * term.l2 * abs(result))
                 alignment += result * balanced
                 conjugate += excess * excess
+            # Apart, since a maximum would keep the loop above from being vectorised.
+            for j in range(start, start if term.l2 else stop):
+                balanced = load(self.weights, j, k) - imbalance * load(term.mean, j, 0)
                 largest = maximum(largest, abs(balanced))
             add(totals, ENERGY, k, energy)
             add(totals, MEAN_OF_W, k, mean_of_w)

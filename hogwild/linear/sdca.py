@@ -20,6 +20,7 @@ from hogwild.linear.damping import Damping
 from hogwild.linear.duals import DualSums
 from hogwild.linear.problem import OVERFLOW, Problem
 from hogwild.linear.subproblem import Subproblem
+from hogwild.linear.trend import Trend
 
 _FLOAT32_FROM = 1_000_000  # non-zeros × outputs; on less, float64 costs nothing that one notices
 _FLOAT32_RANGE = 1e7  # of a column's mean square over the penalty
@@ -75,6 +76,7 @@ class Sdca:
         self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
         self._stiffness: proximal.Stiffness | None = None
         self._streak, self._lost, self._last_objective = 0, 0.0, math.inf
+        self._trend = Trend()
         self._scale = 1.0  # of the objective
         if duals is not None:
             self.ascent.values[:] = duals
@@ -147,10 +149,14 @@ class Sdca:
         self.ascent.undo()
         self._subproblem.undo()
         self._rebuild()
+        self._play_safer()
+        self._estimate = math.inf
+        self._factors = certificate.balancing(self.ascent, self._totals)
+
+    def _play_safer(self) -> None:
         self.ascent.replan(self.plan.backed_off())
         self._damping.reconsider()
-        self._streak, self._estimate = 0, math.inf
-        self._factors = certificate.balancing(self.ascent, self._totals)
+        self._streak, self._trend = 0, Trend()
 
     def _take_stock(self, sums: np.ndarray, rise: float, held_by_threads: bool) -> None:
         """Estimate the gap on a sample, and steer the momentum and the stiffness by it."""
@@ -181,6 +187,12 @@ class Sdca:
             softened = self._damping.review(lopsided, statistics.median(self._travels))
             if softened and held_by_threads and self._epochs >= _TIGHTEN_FROM:
                 self.ascent.replan(self.plan.tightened())
+        if (
+            self.plan.n_threads > 1
+            and problem.has_certificate
+            and self._trend.worsens(self._estimate)
+        ):
+            self._play_safer()
 
     def is_promising(self, tol: float) -> bool:
         return self._estimate * self._optimism <= tol
