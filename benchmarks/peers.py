@@ -7,18 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn import linear_model, svm
 
+from benchmarks import wabbit
 from benchmarks.timing import CORES, measure
 
 ITERATIONS = sorted({round(1.12**step) for step in range(6, 75)})
 TOLERANCES = (10 * 0.7 ** np.arange(55)).tolist()
-MODULES = {"Snap ML": "snapml", "LIBLINEAR": "liblinear", "cyanure": "cyanure", "skglm": "skglm"}
+MODULES = {
+    "Snap ML": "snapml",
+    "LIBLINEAR": "liblinear",
+    "cyanure": "cyanure",
+    "skglm": "skglm",
+    "Vowpal Wabbit": "vowpalwabbit",
+}
 
 
 @dataclass
 class Solver:
     name: str
     ladder: list
-    fit: Callable  # (setting, intercept scaling) -> (coef, intercept)
+    fit: Callable  # (setting, intercept scaling) -> (coef, intercept), or a call that reads them
     penalises_intercept: bool = False
     setup: Callable = lambda scaling: 0.0  # seconds to bring CSR into the peer's own form
 
@@ -182,6 +189,31 @@ def skglm(task):
         yield Solver("skglm", TOLERANCES, fit)
 
 
+def vowpal_wabbit(task):
+    losses = {"log_loss": "logistic", "hinge": "hinge", "squared_error": "squared"}
+    if task.many or task.penalty != "l2" or task.loss not in losses:
+        return
+    cache = wabbit.Cache(task.X32, task.y)
+    l2 = task.alpha * (2 if task.loss == "squared_error" else 1)
+    shared = (
+        f"{cache.options} --loss_function {losses[task.loss]} --holdout_off "
+        f"--min_prediction -50 --max_prediction 50 {'' if task.intercept else '--noconstant'}"
+    )
+
+    def solver(name, options):
+        def fit(passes, _):
+            workspace = wabbit.run(f"{shared} {options} --passes {passes}")
+            return lambda: cache.solution(workspace)
+
+        return Solver(name, ITERATIONS, fit)
+
+    # Its adaptive steps level off at another objective. The last option applies the pending decay.
+    yield solver("Vowpal Wabbit --sgd", f"--sgd --l2 {l2} --predict_only_model")
+    if task.loss != "hinge":
+        options = f"--bfgs --termination 0 --no_bias_regularization --l2 {l2 * len(task.y)}"
+        yield solver("Vowpal Wabbit --bfgs", options)
+
+
 def solvers(task):
     """The likely winners come first, so that the others can be cut short."""
     makers = {
@@ -190,6 +222,7 @@ def solvers(task):
         "skglm": skglm,
         "cyanure": cyanure,
         "scikit-learn": scikit_learn,
+        "Vowpal Wabbit": vowpal_wabbit,
     }
     return [
         solver for name, make in makers.items() if name not in missing() for solver in make(task)

@@ -38,7 +38,7 @@ class Trials:
             elapsed, solution = once(
                 lambda: self.solver.fit(self.solver.ladder[rung], self.scaling)
             )
-        return setup + elapsed, solution
+        return setup + elapsed, solution() if callable(solution) else solution
 
     def run(self, rung):
         if rung not in self.runs:

@@ -1,10 +1,7 @@
 """Reading, whole processes, and streams."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,22 +9,11 @@ import pytest
 from sklearn.metrics import log_loss
 
 import hogwild
-from benchmarks import generators
+from benchmarks import generators, peers, wabbit
 from benchmarks.task import Task
-from benchmarks.timing import measure, seconds, times
+from benchmarks.timing import COMMAND, measure, seconds, shell, times
 
-COMMAND = [str(Path(sys.executable).with_name("hogwild"))]
 SAMPLE = Path(__file__).parents[1] / "data/wordnet.train.svm"
-
-
-def shell(*command, **variables):
-    return subprocess.run(
-        list(map(str, command)),
-        check=True,
-        capture_output=True,
-        text=True,
-        env=os.environ | variables,
-    ).stdout
 
 
 @pytest.fixture(scope="module")
@@ -86,17 +72,22 @@ def test_whole_process(text_file, ours, record, tmp_path):
         "peer": "liblinear-train is missing",
         "ratio": "",
     }
-    for tolerance in (3, 1, 0.3, 0.1) if shutil.which("liblinear-train") else ():
-        peer, _ = measure(
-            lambda e=tolerance: shell("liblinear-train", "-q", "-s", 7, "-e", e, path, model), 1
-        )
-        lines = model.read_text().splitlines()
-        if task.error(np.loadtxt(["0", *lines[6:]]) * int(lines[2].split()[1]), 0) <= 1e-3:
-            row |= {
-                "peer": f"liblinear-train -s 7 -e {tolerance}: {peer}",
-                "ratio": times(peer / timing),
-            }
-            break
+    finishes = []
+    for solver in (7, 0) if shutil.which("liblinear-train") else ():
+        for tolerance in 3, 1, 0.3, 0.1, 0.03, 0.01, 0.003:
+            options = f"-s {solver} -e {tolerance}"
+            command = "liblinear-train", "-q", *options.split(), path, model
+            peer, _ = measure(lambda command=command: shell(*command), 1)
+            if finishes and peer.median > finishes[0][0]:
+                break
+            lines = model.read_text().splitlines()
+            if task.error(np.loadtxt(["0", *lines[6:]]) * int(lines[2].split()[1]), 0) <= 1e-3:
+                finishes.append((peer.median, options))
+                break
+    if finishes:
+        elapsed, options = min(finishes)
+        row["peer"] = f"liblinear-train {options}: {seconds(elapsed)}"
+        row["ratio"] = times(elapsed / timing.median)
     record("other", row)
 
 
@@ -136,18 +127,14 @@ def test_one_pass(load, ours, record, tmp_path):
         "peer": "Vowpal Wabbit is missing",
         "ratio": "",
     }
-    try:
-        from vowpalwabbit import Workspace
-    except ImportError:
+    if "Vowpal Wabbit" in peers.missing():
         return record("other", row)
 
     def vowpal_wabbit(options):
-        Workspace(f"--quiet --loss_function logistic -b 20 {options}").finish()
+        wabbit.run(f"--loss_function logistic -b 20 {options}").finish()
 
-    for name, rows, labels in ("train", train, y[:n_rows]), ("test", test, y[n_rows:]):
-        hogwild.dump_svmlight(rows, labels, tmp_path / name)
-        lines = (tmp_path / name).read_text().splitlines()
-        (tmp_path / name).write_text("".join(line.replace(" ", " | ", 1) + "\n" for line in lines))
+    wabbit.write(train, y[:n_rows], tmp_path / "train")
+    wabbit.write(test, y[n_rows:], tmp_path / "test")
     learn = f"-d {tmp_path}/train --cache_file {tmp_path}/cache"
     vowpal_wabbit(f"{learn} -f {tmp_path}/model")
     peer, _ = measure(lambda: vowpal_wabbit(learn))

@@ -58,7 +58,7 @@ def test_updates_against_overlap(record, n_features):
         # The longest step that is stable at this overlap, with a margin.
         model = hogwild.HogwildRegressor(eta0=1 / (5 + n_workers * curvature), **options)
         model = hogwild.simulate(model, X[:n_updates], y[:n_updates], n_workers=n_workers)
-        return np.mean((model.predict(X[-2000:]) - y[-2000:]) ** 2) < 0.01 * y.var()
+        return np.mean((model.predict(X[-2000:]) - y[-2000:]) ** 2) < 1e-6 * y.var()
 
     for n_workers in 2 ** np.arange(0, 11):
         budgets = (int(32 * n_workers * 1.15**step) for step in range(80))

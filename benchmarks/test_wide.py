@@ -1,5 +1,7 @@
 """Inputs that nothing was tuned on, against scikit-learn's best solver for the same objective."""
 
+import sys
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,7 +11,7 @@ import hogwild
 from benchmarks import generators, peers
 from benchmarks.race import Race, summary
 from benchmarks.task import Task
-from benchmarks.timing import measure, seconds, times
+from benchmarks.timing import COMMAND, measure, seconds, shell, times
 
 
 def dense(n_rows, n_features):
@@ -66,6 +68,34 @@ def test_fit(size, ours, record, case):
         else measure(lambda: task.fit(mode="serial"), 2, warm=True)[0]
     )
     record("wide", {"input": case} | columns | {"against serial": times(serial / timing)})
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_command_line(size, ours, record, tmp_path, case):
+    task, data, model = CASES[case](size), tmp_path / "data", tmp_path / "model"
+    hogwild.dump_svmlight(task.X, task.y, data)
+    dtype = "--dtype", task.X.dtype
+    options = "--loss", task.loss, "--alpha", task.alpha, *dtype
+    train, _ = ours(lambda: shell(*COMMAND, "train", data, "-o", model, *options), 2)
+    fitted = hogwild.load_model(model)
+    unseen = [(0, 0), (0, task.X.shape[1] - fitted.n_features_in_)]
+    assert task.error(np.pad(np.atleast_2d(fitted.coef_), unseen), fitted.intercept_) <= 1e-3
+    predict, _ = measure(lambda: shell(*COMMAND, "predict", model, data, *dtype), 1, warm=True)
+    script = (
+        "import sys, sklearn.linear_model, sklearn.datasets as d; d.load_svmlight_file(sys.argv[1])"
+    )
+    peer, _ = measure(lambda: shell(sys.executable, "-c", script, data), 1)
+    row = {"input": case, "file": f"{data.stat().st_size / 1e6:.1f} MB"}
+    data.unlink()
+    record(
+        "commands",
+        row
+        | {
+            "`train`": str(train),
+            "`predict`": str(predict),
+            "scikit-learn, only to read it": str(peer),
+        },
+    )
 
 
 @pytest.mark.parametrize(

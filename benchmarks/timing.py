@@ -1,9 +1,14 @@
+import os
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import joblib
 
 CORES = joblib.cpu_count()
+COMMAND = [str(Path(sys.executable).with_name("hogwild"))]
 
 
 class Timing:
@@ -41,3 +46,8 @@ def measure(function, rounds=3, warm=False):
         function()
     runs = [once(function) for _ in range(rounds)]
     return Timing([elapsed for elapsed, _ in runs]), runs[-1][1]
+
+
+def shell(*command, **variables):
+    options = {"check": True, "capture_output": True, "text": True, "env": os.environ | variables}
+    return subprocess.run(list(map(str, command)), **options).stdout
