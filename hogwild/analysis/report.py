@@ -13,7 +13,6 @@ from tabulate import tabulate
 from hogwild.analysis import columns, conflicts, planner
 from hogwild.analysis.conflicts import Degrees
 from hogwild.analysis.planner import Resources
-from hogwild.completion import ids
 from hogwild.engine import inputs, order, threads
 from hogwild.engine.matrix import Matrix
 from hogwild.engine.plan import Plan
@@ -181,7 +180,7 @@ def _terms(X: Any, terms: str) -> Any:
         edges = sparse.triu(inputs.to_scipy(inputs.as_matrix(X, 1, nonzero=True)), 1)
         first, second, offset = edges.row, edges.col, 0
     else:
-        (first, second, _), offset = ids.cells(X), X.shape[0]
+        (first, second, _), offset = inputs.cells(X), X.shape[0]
     ends = np.column_stack([first, second.astype(np.int64) + offset]).reshape(-1)
     return inputs.csr(
         np.arange(0, len(ends) + 1, 2), ends, np.ones(len(ends), np.float32), offset + X.shape[1]

@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hogwild.analysis.columns import tally, translate
 from hogwild.engine import inputs
@@ -20,18 +19,6 @@ def columns(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"expected (user, item) pairs, of shape (n, 2), not shape {pairs.shape}")
     table = pairs.iloc if hasattr(pairs, "iloc") else np.asarray(pairs)
     return clean(table[:, 0], "user"), clean(table[:, 1], "item")
-
-
-def cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The users, items and ratings of a sparse matrix. A stored 0 is a rating."""
-    if matrix.format == "csc":  # converting would change their order
-        items, users, ratings = cells(matrix.T)
-        return users, items, ratings
-    if matrix.format == "coo":  # converting would add up repeated ratings
-        stored = sparse.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
-    else:
-        stored = inputs.to_scipy(inputs.as_matrix(matrix, 1, distinct=False)).tocoo()
-    return stored.row, stored.col, stored.data
 
 
 def clean(ids: Any, what: str) -> np.ndarray:

@@ -93,6 +93,18 @@ def as_matrix(
     return matrix
 
 
+def cells(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows, columns and values that a sparse matrix stores, zeros and repeats included."""
+    if X.format == "csc":  # converting would change their order
+        columns, rows, values = cells(X.T)
+        return rows, columns, values
+    if X.format == "coo":  # converting would add up repeats
+        stored = sparse.coo_array((X.data, X.coords), shape=X.shape)
+    else:
+        stored = to_scipy(as_matrix(X, 1, distinct=False)).tocoo()
+    return stored.row, stored.col, stored.data
+
+
 def _unchecked(X: Any) -> Matrix:
     if isinstance(X, Matrix):
         return _trimmed(X, X.n_rows)

@@ -4,6 +4,7 @@ A row's term of the objective carries the penalty of its own features, each divi
 rows that hold it. The terms then average to the objective, and a step touches only its row.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -161,7 +162,7 @@ class Sgd(PrimalSolver):
             problem.l2 if schedule.learning_rate == "optimal" else 0.0,
         )
         if self.plan.n_hot:
-            engine.damp_merges(self._contraction() / (1 / step + rule.slowdown * engine.ticks))
+            engine.damp_merges(self._contraction / (1 / step + rule.slowdown * engine.ticks))
         draw = order.with_replacement if schedule.sampling == "with_replacement" else order.shuffled
         rows = draw(problem.n_rows, self._rng)
         if self._average is None:
@@ -174,8 +175,10 @@ class Sgd(PrimalSolver):
             self._snapshots += 1
             self._average += (engine.table - self._average) * (2 / (self._snapshots + 1))
 
+    @cached_property
     def _contraction(self) -> np.ndarray:
         """For each hot row of the table, a bound on the error that a unit step removes."""
         hot = self._statistics.take(slice(self.plan.n_hot))
         share, square = (np.concatenate([[0, 1], each]) for each in (hot.share, hot.mean_square))
-        return self._curvature * columns.crowding(share) * square + self.problem.l2
+        rates = self._curvature * columns.crowding(share) * square + self.problem.l2
+        return rates.astype(self.model.dtype)
