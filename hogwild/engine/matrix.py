@@ -13,7 +13,7 @@ from hogwild.engine.weights import Weights
 NEXT, NEAR, FAR = 1, 5, 12
 _ENTRIES_PER_LINE = 16
 _PREFETCHED_ENTRIES = 128  # past this, the processor's own prefetcher has picked the row up
-_CACHE_BYTES = 2 << 20  # about what stays near a core; below it, prefetching weights only costs
+_CACHE_BYTES = 1 << 20  # about what stays near a core; below it, prefetching weights only costs
 _COST_PER_ROW = 20  # a row's fixed work, in non-zeros
 
 
