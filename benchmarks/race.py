@@ -112,11 +112,14 @@ class Race:
 
 
 def summary(finishes, timing):
-    """The columns of a table's row, and the ratio. If every peer missed, it is a lower bound."""
+    """The columns of a table's row, and the ratio.
+
+    Past PATIENCE it is only a lower bound: a solver that was cut short might have won.
+    """
     best = finishes[0]
-    ratio = best.timing / timing if best.timing else PATIENCE
+    ratio = min(best.timing / timing if best.timing else math.inf, PATIENCE)
     return {
         "hogwild": str(timing),
         "fastest peer": f"{best.name}: {best}",
-        "ratio": ("" if best.timing else "> ") + times(ratio),
+        "ratio": ("> " if ratio == PATIENCE else "") + times(ratio),
     }, ratio

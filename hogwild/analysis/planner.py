@@ -120,7 +120,7 @@ def _hot_set(
 def period_among(share: float, plan: Plan, length: float, vectors: bool) -> int:
     """The period for that share of the terms which move the weights most, and so must merge sooner.
 
-    A pair, which cannot diverge, shortens it only while merging stays affordable.
+    A pair, which at worst overshoots twofold, shortens it only while merging stays affordable.
     """
     period = int(plan.period * math.sqrt(share)) + 1
     if plan.n_threads > 2:
