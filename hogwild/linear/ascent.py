@@ -1,5 +1,7 @@
 """SDCA's work on the rows: one lock-free pass, then more over the rows that still move."""
 
+import math
+
 import numpy as np
 
 from hogwild.analysis import columns, planner
@@ -67,8 +69,9 @@ class Ascent(Duals):
         rescaled: bool,
         least_curvature: float,
         boldness: float = 1.0,
+        share: float = 1.0,
     ) -> DualSums:
-        """Run an epoch. Each row acts as if it stood for `boldness` rows."""
+        """Run an epoch on a share of the rows. Each acts as if it stood for `boldness` rows."""
         problem, n_rows = self.problem, len(self.values)
         if self.plan.n_threads > 1 or self._undoable:
             self._saved[:] = self.values
@@ -84,8 +87,9 @@ class Ascent(Duals):
             least_curvature,
             self._residual,
         )
-        self.engine.run(rule, order.shuffled(n_rows, self._rng), problem.row_cost)
-        self._passes += 1
+        rows = order.shuffled(n_rows, self._rng)._replace(length=math.ceil(share * n_rows))
+        self.engine.run(rule, rows, problem.row_cost)
+        self._passes += share
         rule = rule._replace(rescaled=False)
         # On small data the Python between epochs costs more than a few passes, which save epochs.
         spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)

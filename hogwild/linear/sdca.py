@@ -33,6 +33,9 @@ _REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show 
 _EXACT_MOMENTS_AT = 24  # the epoch by which a pass over all rows is cheap, next to a slow fit
 _TIGHTEN_FROM = 20  # the epoch after which faster convergence is worth dearer merges
 _SUSPECT = 3.0  # a true gap this far above its estimate is more than the noise of a sample
+_FAST = 3.0  # an epoch's cut in the gap, from which visiting a share of the rows removes that share
+_AIM, _SURE = 0.7, 0.9  # of tol: for a partial epoch, and for a check, which costs more than one
+_PARTIAL_FROM = 1e6  # non-zeros; on fewer, an epoch's fixed cost outweighs the saving
 
 NewAscent = Callable[[Plan, np.dtype], Ascent]
 
@@ -76,7 +79,7 @@ class Sdca:
         self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
         self._stiffness: proximal.Stiffness | None = None
         self._streak, self._lost, self._last_objective = 0, 0.0, math.inf
-        self._trend = Trend()
+        self._trend, self._share = Trend(), 1.0
         self._scale = 1.0  # of the objective
         if duals is not None:
             self.ascent.values[:] = duals
@@ -108,8 +111,14 @@ class Sdca:
         before = subproblem.recentre(ascent.table, setting, momentum, self._totals)
         rescaled, self._stiffness = setting.stiffness is not self._stiffness, setting.stiffness
         totals = ascent.ascend(
-            term.scale, term.mean, subproblem.coupling, rescaled, setting.least_curvature
+            term.scale,
+            term.mean,
+            subproblem.coupling,
+            rescaled,
+            setting.least_curvature,
+            share=1.0 if rescaled else self._share,
         )
+        self._share, self._last_estimate = 1.0, self._estimate
 
         self._lost += self.plan.collisions
         rounding = _ROUNDING[self.model.itemsize] * max(abs(totals.gain), abs(before))
@@ -195,7 +204,14 @@ class Sdca:
             self._play_safer()
 
     def is_promising(self, tol: float) -> bool:
-        return self._estimate * self._optimism <= tol
+        """Where the gap falls fast and is nearly there, the next epoch need not visit every row."""
+        expected = self._estimate * self._optimism
+        fast = self._last_estimate > _FAST * self._estimate
+        if not fast or self.problem.matrix.cost < _PARTIAL_FROM:
+            return expected <= tol
+        if _AIM * tol < expected < _FAST * _AIM * tol:
+            self._share = 1 - _AIM * tol / expected
+        return expected <= _SURE * tol
 
     def check(self) -> tuple[float, float]:
         if not self.problem.has_certificate:
