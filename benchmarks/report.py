@@ -27,7 +27,7 @@ QUARTER = (
 PLOTS = {
     "objective.png": (
         "seconds for the whole fit",
-        "linear",
+        "log",
         "relative distance from the optimum",
         "log",
     ),
@@ -64,8 +64,7 @@ def draw(name, points):
             )
         axes.set(title=title, xlabel=xlabel, xscale=xscale, ylabel=ylabel, yscale=yscale)
         if name == "objective.png":
-            ours = max(point["x"] for point in shown if point["line"] == "hogwild")
-            axes.set(xlim=(0, 8 * ours), ylim=(1e-5, 1))
+            axes.set(ylim=(1e-5, 3))
             axes.axhline(1e-3, color="gray", linestyle=":")
         if name == "threads.png":
             axes.set_xticks(sorted({point["x"] for point in shown}))
@@ -102,7 +101,7 @@ def main():
             f"The geometric mean of the {len(ratios)} ratios is "
             f"**{times(statistics.geometric_mean(ratios))}**. "
             f"They run from {times(min(ratios))} to {times(max(ratios))}, "
-            f"and {sum(ratio < 2 for ratio in ratios)} are below 2×."
+            f"with {sum(ratio < 2 for ratio in ratios) or 'none'} below 2×."
         )
     full = all(result["full"] for result in results)
     parts["command"] = "`make bench-full`" if full else "`make bench`"
