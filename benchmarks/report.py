@@ -68,7 +68,8 @@ def draw(name, points):
             axes.axhline(1e-3, color="gray", linestyle=":")
         if name == "threads.png":
             axes.set_xticks(sorted({point["x"] for point in shown}))
-        axes.legend(fontsize=8)
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if name == "objective.png" else {}
+        axes.legend(fontsize=8, **beside)
     (DOCS / "plots").mkdir(exist_ok=True)
     figure.savefig(DOCS / "plots" / name, dpi=90)
 

@@ -177,9 +177,11 @@ class LinearModel(EngineEstimator):
                 features = layout.origin if features is None else features[layout.origin]
             problem = self._problem(layout.matrix, encoded)
             start = self._starting_point(previous, problem, features, offset)
-            driver = Driver(
-                self._solver(problem, layout, rng, start), progress, self.tol, self.max_iter
-            )
+            solver = self._solver(problem, layout, rng, start)
+            driver = Driver(solver, progress, self.tol, self.max_iter)
+            if isinstance(solver, newton.Newton):
+                # With next to no penalty, rounding can keep its slopes from certifying anything.
+                driver.successor = lambda: self._sdca(problem, layout, rng, start)
             if held is not None:
                 judge = self._problem(layout.matrix, encoded._replace(weights=held))
                 driver.held_out_loss = lambda model: scorer(judge, model.dtype).sweep(model).loss
@@ -217,14 +219,13 @@ class LinearModel(EngineEstimator):
         if self.solver == "sgd":
             schedule = Schedule(self.learning_rate, self.eta0, self.average, self.sampling)
             return Sgd(problem, layout.columns, layout.plan, rng, start, schedule)
-        return Sdca(
-            problem,
-            layout.columns,
-            layout.plan,
-            rng,
-            start,
-            precision(problem, layout.columns, self.tol),
-        )
+        return self._sdca(problem, layout, rng, start)
+
+    def _sdca(
+        self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None
+    ) -> Sdca:
+        dtype = precision(problem, layout.columns, self.tol)
+        return Sdca(problem, layout.columns, layout.plan, rng, start, dtype)
 
     def _is_free_to_choose(self) -> bool:
         """Options about racing threads, or about epochs, ask for a stochastic solver."""

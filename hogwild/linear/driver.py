@@ -12,6 +12,7 @@ from hogwild.engine.progress import Check, Progress, has_stalled, relative_gap
 from hogwild.linear.problem import OVERFLOW, Problem
 
 _CHECK_SPACING = 1.25  # with no estimate to go by: epochs wasted against checks wasted
+_OVERDUE = 32  # epochs by which a solver with an estimate has usually finished
 _SEPARATED = 1e-2  # times tol: an unpenalised objective this far below its first has no minimum
 
 
@@ -45,6 +46,7 @@ class Driver:
     progress: Progress
     tol: float | None
     max_iter: int
+    successor: Callable[[], Solver] | None = None  # takes over if the solver stalls
     held_out_loss: Callable[[np.ndarray], float] | None = None
     patience: int = 0
     callback: Callable[[Check], bool | None] | None = None
@@ -76,9 +78,11 @@ class Driver:
                 raise
 
     def _epoch(self, epoch: int) -> bool:
+        if self._best is self.solver.model:
+            self._best = self.solver.model.copy()
+        if self.successor and epoch > 2 * _OVERDUE:
+            self.solver, self.successor = self.successor(), None
         solver, tol = self.solver, self.tol
-        if self._best is solver.model:
-            self._best = solver.model.copy()
         solver.epoch()
         self.n_iter = epoch
         promising = (
@@ -86,7 +90,9 @@ class Driver:
         )
         # An estimate can stay too high, so even a solver that has one is checked now and then.
         spacing = _CHECK_SPACING if promising is None else 2
-        overdue = tol is not None and epoch >= max(self._next_check, 1 if promising is None else 32)
+        overdue = tol is not None and epoch >= max(
+            self._next_check, 1 if promising is None else _OVERDUE
+        )
         watched = self.progress.verbose or self.callback or self.held_out_loss
         if not (promising or overdue or watched or epoch == self.max_iter):
             return False

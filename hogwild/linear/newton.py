@@ -73,7 +73,7 @@ class Newton(PrimalSolver):
         size = problem.matrix.n_columns + problem.fit_intercept
         diagonal = np.einsum("ii->i", hessian)
         diagonal[:-1] += problem.l2
-        diagonal[-1] = max(diagonal[-1], _RIDGE)
+        diagonal[-1] = max(diagonal[-1], _RIDGE * self._objective, 1e-300)
         direction = np.zeros(len(hessian))
         ridge, failed = _RIDGE, True
         while failed and ridge < 1:
