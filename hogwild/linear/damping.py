@@ -29,8 +29,8 @@ _HIGHEST_INTERCEPT = 0.06  # the same trade, where few rows bend it, as with man
 _HELD = 4.0  # how much stiffer threads must make the term for dearer merges to pay
 _MAX_BOOST = 1e4
 _LOPSIDED = 3.0  # the ratio between the two parts of the gap that calls for a change
-# The centre's travel over the dual's rise: steps that lag, in balance, and a centre that crawls.
-_LAGGING, _BALANCED, _CRAWLING = 1 / 3, 0.7, 10.0
+# The centre's travel over the dual's rise, from steps that are stuck to a centre that crawls.
+_STUCK, _LAGGING, _BALANCED, _CRAWLING = 0.1, 1 / 3, 0.7, 10.0
 
 
 class Setting(NamedTuple):
@@ -74,6 +74,11 @@ class Damping:
             self._boost = min(max(self._boost * (0.5 if soften else 2), 1 / _MAX_BOOST), _MAX_BOOST)
             self.reconsider()
         return soften
+
+    def is_urgent(self, travel: float) -> bool:
+        """Whether one epoch is evidence enough for a review. With L1, or no penalty, it is not."""
+        steady = self._problem.l2 > 0 and not self._problem.l1
+        return steady and not _STUCK < travel < _CRAWLING
 
     def reconsider(self) -> None:
         self._stiffness = None

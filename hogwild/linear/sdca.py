@@ -191,11 +191,13 @@ class Sdca:
         self._last_objective = objective
 
         self._travels.append(travel)
+        lopsided = residue / max(slack, 1e-300) if problem.has_certificate else travel
         if self._epochs % _REVIEW_EVERY == 0 and self._epochs > _REVIEW_EVERY:
-            lopsided = residue / max(slack, 1e-300) if problem.has_certificate else travel
             softened = self._damping.review(lopsided, statistics.median(self._travels))
             if softened and held_by_threads and self._epochs >= _TIGHTEN_FROM:
                 self.ascent.replan(self.plan.tightened())
+        elif self._epochs >= _REVIEW_EVERY and self._damping.is_urgent(travel):
+            self._damping.review(lopsided, travel)
         if (
             self.plan.n_threads > 1
             and problem.has_certificate
