@@ -67,6 +67,21 @@ def test_many_outputs(name):
         assert model.gap_ <= 1e-3
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_elastic_net_on_separable_raw_pixels(loss):
+    X, y = load("sample_libsvm_data.txt")
+    for seed in range(8):
+        model = estimator(loss, penalty="elasticnet", random_state=seed).fit(X, y)
+        assert objective(model, X, y) == pytest.approx(model.objective_)
+        assert model.gap_ <= 1e-3
+
+
+def test_duplicates_with_different_labels_take_few_epochs():
+    X, y = load("news20.bz2")
+    model = estimator("squared_hinge", alpha=1 / len(y), mode="serial", random_state=0).fit(X, y)
+    assert model.n_iter_ <= 55
+
+
 # Surprise's SVD with its defaults, on the same split: `make bench-full` measures it afresh.
 @pytest.mark.parametrize(("name", "surprise"), [("filmtrust", 0.8020), ("jester", 4.1315)])
 @pytest.mark.parametrize("n_workers", [1, 64])

@@ -69,7 +69,9 @@ class Damping:
         `lopsided` is the columns' part of the gap over the rows'.
         """
         soften = travel > (_BALANCED if lopsided > _LOPSIDED else _CRAWLING)
-        stiffen = travel < _LAGGING and (lopsided < 1 / _LOPSIDED or self._boost < 1)
+        # With L1 the rows' part can stay the larger however stiff the term, and so is no guide.
+        may_exceed = lopsided < 1 / _LOPSIDED and not self._problem.l1
+        stiffen = travel < _LAGGING and (may_exceed or self._boost < 1)
         if soften or stiffen:
             self._boost = min(max(self._boost * (0.5 if soften else 2), 1 / _MAX_BOOST), _MAX_BOOST)
             self.reconsider()

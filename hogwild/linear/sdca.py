@@ -27,6 +27,7 @@ _FLOAT32_RANGE = 1e7  # of a column's mean square over the penalty
 _FLOAT32_OFFSET = 1e3  # of its mean square over its variance
 _FLOAT32_MISSES = 3  # checks that may contradict the estimate before rounding gets the blame
 _FLOAT32_EPOCHS = 200
+_FLOAT32_EPOCHS_WITHOUT_L2 = 32  # a soft term then magnifies rounding, and a late change costs more
 _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
 _LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
 _REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show its effect
@@ -139,8 +140,9 @@ class Sdca:
             self._columns, term = self.ascent.describe(), self._subproblem.term
             term.variance[:] = variances(self._columns, self.model.dtype, self.problem.n_threads)
             self._stiffness = None
+        patience = _FLOAT32_EPOCHS if self.problem.l2 else _FLOAT32_EPOCHS_WITHOUT_L2
         if self.model.dtype == np.float32 and (
-            self._misses >= _FLOAT32_MISSES or self._epochs > _FLOAT32_EPOCHS
+            self._misses >= _FLOAT32_MISSES or self._epochs > patience
         ):
             self._optimism = 1.0
             self.restart(self.plan, np.dtype(np.float64), self.model, self.ascent.values)
