@@ -128,6 +128,11 @@ def period_among(share: float, plan: Plan, length: float, vectors: bool) -> int:
     return max(period, min(plan.period, int(plan.n_hot / (_DEAR_MERGE * _budget(length, vectors)))))
 
 
+def is_for_one_thread(cost: float, plan: Plan) -> bool:
+    """Whether a pair would spend more on passing weights to and fro than it saves on this work."""
+    return plan.n_threads == 2 and cost < 2 * _COST_PER_THREAD
+
+
 def _budget(length: float, vectors: bool) -> float:
     """How many coordinates can be merged for the cost of one term."""
     return max(length, 1.0) / (_VECTOR_MERGE if vectors else 1)

@@ -109,7 +109,8 @@ class Engine:
         if plan.simulated:
             threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
         else:
-            threads.run(epoch, order.length, plan.n_threads, cost, period)
+            n_threads = min(plan.n_threads, max(order.length - 1, 0) // period + 1)
+            threads.run(epoch, order.length, n_threads, cost, period)
         self.ticks += order.length
         self.merged_floats += self._replicas.size * (order.length // period + plan.n_threads)
 

@@ -110,6 +110,8 @@ class Ascent(Duals):
         period = planner.period_among(
             count / n_rows, self.plan, problem.matrix.row_length, bool(problem.shape)
         )
+        if planner.is_for_one_thread(count * problem.row_cost, self.plan):
+            period = count
         # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
         short = self.plan.n_threads == 1 and count * problem.row_cost < _MIN_SWEEP_COST
         for _ in range(1 if short else n_sweeps):

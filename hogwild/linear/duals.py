@@ -31,6 +31,7 @@ _PRIVATE_ROWS = 16  # of a thread's sums or scratch: enough to keep threads off 
 _WEIGHT, _LOSS, _SLACK = range(3)
 _GAIN, _POSITIVE, _NEGATIVE = range(3)
 _EMPTY = np.empty(0)
+_VECTOR_COPY = 4  # how much dearer a copy of wide rows is, as it soon outgrows the cache
 # Rows that estimate the gap: the noise of the estimate against a sixteenth of a pass at most.
 _SAMPLED_SHARE, _MIN_SAMPLE, _MAX_SAMPLE = 16, 1024, 16384
 
@@ -117,8 +118,9 @@ class Duals:
         size = min(max(n_rows // _SAMPLED_SHARE, _MIN_SAMPLE), _MAX_SAMPLE)
         rows = order.sample(n_rows, size, sample) if sample else order.in_sequence(n_rows)
         n_products = N_GLOBALS + problem.matrix.n_columns if multiply else 0
+        copied = n_products * (_VECTOR_COPY * problem.width if problem.width > 1 else 1)
         n_copies = sums.affordable_copies(
-            problem.width * len(problem.matrix.values), problem.width * n_products, n_threads
+            problem.width * len(problem.matrix.values), copied, n_threads
         )
         by_output = multiply and n_copies < min(n_threads, problem.width)
         n_copies = 1 if by_output else n_copies if multiply else n_threads
