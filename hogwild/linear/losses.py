@@ -27,9 +27,12 @@ from hogwild.engine.lanes import (
 )
 
 MARGIN, DUAL, CURVATURE, _SPARE = range(4)  # rows of a thread's scratch
+_RATE = MARGIN  # softmax has spent the margins by the time it sets its rates
 _TINY = 1e-30
 _STIFF = 1.0  # below this, Newton's step is near enough exact to save a logarithm
 _FLATTEST = 1 / 16  # bounds a secant that cancellation has spoilt
+# Rates that were set for goals this many times smaller would overshoot, so they are set again.
+_RESCALE_FROM, _MAX_RESCALINGS = 2.0, 8
 
 
 @inlined
@@ -146,24 +149,33 @@ class Softmax(NamedTuple):
 
     def dual_step(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
         """Each class takes the logistic's step, to a goal scaled so that p still sums to 1."""
-        _, total = _exponentiate(scratch, targets, row)
+        scale = 1.0 / _exponentiate(scratch, targets, row)[1]
+        for _ in range(_MAX_RESCALINGS):
+            correction = self.set_rates(scratch, targets, row, scale)
+            scale *= correction
+            if correction < _RESCALE_FROM:
+                break
+        for k in range(width(targets)):
+            now = maximum(load(targets, row, k), 0.0) - load(scratch, DUAL, k)
+            rate, goal = load(scratch, _RATE, k), scale * load(scratch, _SPARE, k)
+            probability = now - rate * now + rate * goal
+            store(scratch, DUAL, k, maximum(load(targets, row, k), 0.0) - probability)
+
+    def set_rates(self, scratch: np.ndarray, targets: np.ndarray, row: int, scale: float) -> float:
+        """How far each class moves to its goal. Returns the factor that the goals still need."""
         leaving, arriving = zero(scratch), zero(scratch)
         for k in range(width(targets)):
             now = maximum(load(targets, row, k), 0.0) - load(scratch, DUAL, k)
-            goal = load(scratch, _SPARE, k) * (1.0 / total)
+            goal = load(scratch, _SPARE, k) * scale
             curvature, bend = load(scratch, CURVATURE, k), maximum(now, goal)
             if lane_max(curvature * bend) > _STIFF:
                 first = now + (goal - now) / (1.0 + curvature * bend)
                 bend = clip((first - goal) / log(abs(first / goal)), _FLATTEST * bend, bend)
             rate = 1.0 / (1.0 + curvature * bend)
-            store(scratch, MARGIN, k, now - rate * now)
-            store(scratch, _SPARE, k, rate * goal)
+            store(scratch, _RATE, k, rate)
             leaving += rate * now
             arriving += rate * goal
-        scale = lane_sum(leaving) / lane_sum(arriving)
-        for k in range(width(targets)):
-            probability = load(scratch, MARGIN, k) + scale * load(scratch, _SPARE, k)
-            store(scratch, DUAL, k, maximum(load(targets, row, k), 0.0) - probability)
+        return lane_sum(leaving) / lane_sum(arriving)
 
 
 Loss = Quadratic | Logistic | Softmax
