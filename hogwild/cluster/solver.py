@@ -71,7 +71,7 @@ class _ClusterAscent(Ascent):
         rescaled: bool,
         least_curvature: float,
         boldness: float = 1.0,
-        share: float = 1.0,
+        rounds: float = 1.0,
     ) -> DualSums:
         scaling, boldness = (scale, mean) if rescaled else None, float(len(self._shards))
         change, totals, rows = self._shards.call(

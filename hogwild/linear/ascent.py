@@ -69,10 +69,10 @@ class Ascent(Duals):
         rescaled: bool,
         least_curvature: float,
         boldness: float = 1.0,
-        share: float = 1.0,
+        rounds: float = 1.0,
     ) -> DualSums:
-        """Run an epoch on a share of the rows. Each acts as if it stood for `boldness` rows."""
-        problem, n_rows = self.problem, len(self.values)
+        """Run an epoch of whole rounds, or of part of one. A row stands for `boldness` rows."""
+        problem = self.problem
         if self.plan.n_threads > 1 or self._undoable:
             self._saved[:] = self.values
         rule = DualStep(
@@ -87,6 +87,13 @@ class Ascent(Duals):
             least_curvature,
             self._residual,
         )
+        for _ in range(math.ceil(rounds)):
+            self._round(rule, min(rounds, 1.0))
+            rule = rule._replace(rescaled=False)
+        return self.sums()
+
+    def _round(self, rule: DualStep, share: float) -> None:
+        problem, n_rows = self.problem, len(self.values)
         rows = order.shuffled(n_rows, self._rng)._replace(length=math.ceil(share * n_rows))
         self.engine.run(rule, rows, problem.row_cost)
         self._passes += share
@@ -96,7 +103,6 @@ class Ascent(Duals):
         if spare and self.plan.n_threads == 1:
             self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
         self._sweep_restless(rule, 1 + spare)
-        return self.sums()
 
     def _sweep_restless(self, rule: DualStep, budget: int) -> None:
         """Support vectors, or duplicates with different labels, need many more steps than most."""

@@ -78,9 +78,12 @@ class Damping:
         return soften
 
     def is_urgent(self, travel: float) -> bool:
-        """Whether one epoch is evidence enough for a review. With L1, or no penalty, it is not."""
+        """Whether one epoch is evidence enough for a review.
+
+        With L1 or no penalty it never is, nor for a term softer than the first, which can swing.
+        """
         steady = self._problem.l2 > 0 and not self._problem.l1
-        return steady and not _STUCK < travel < _CRAWLING
+        return steady and (travel < _STUCK or (travel > _CRAWLING and self._boost > 1))
 
     def reconsider(self) -> None:
         self._stiffness = None

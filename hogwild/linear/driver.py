@@ -11,7 +11,7 @@ from hogwild.engine.plan import Plan
 from hogwild.engine.progress import Check, Progress, has_stalled, relative_gap
 from hogwild.linear.problem import OVERFLOW, Problem
 
-_CHECK_SPACING = 1.25  # with no estimate to go by: epochs wasted against checks wasted
+_CHECK_SPACING = 1.25  # where no estimate calls for one: epochs wasted against checks wasted
 _OVERDUE = 32  # epochs by which a solver with an estimate has usually finished
 _SEPARATED = 1e-2  # times tol: an unpenalised objective this far below its first has no minimum
 
@@ -89,14 +89,13 @@ class Driver:
             solver.is_promising(tol) if tol is not None and solver.problem.has_certificate else None
         )
         # An estimate can stay too high, so even a solver that has one is checked now and then.
-        spacing = _CHECK_SPACING if promising is None else 2
         overdue = tol is not None and epoch >= max(
             self._next_check, 1 if promising is None else _OVERDUE
         )
         watched = self.progress.verbose or self.callback or self.held_out_loss
         if not (promising or overdue or watched or epoch == self.max_iter):
             return False
-        self._next_check = math.ceil(spacing * epoch)
+        self._next_check = math.ceil(_CHECK_SPACING * epoch)
         check, own_gap = self._check(epoch)
         if (self.callback and self.callback(check)) or self._is_done(check):
             return True

@@ -37,6 +37,8 @@ _SUSPECT = 3.0  # a true gap this far above its estimate is more than the noise 
 _FAST = 3.0  # an epoch's cut in the gap, from which visiting a share of the rows removes that share
 _AIM, _SURE = 0.7, 0.9  # of tol: for a partial epoch, and for a check, which costs more than one
 _PARTIAL_FROM = 1e6  # non-zeros; on fewer, an epoch's fixed cost outweighs the saving
+# A slow fit has a soft term, whose subproblem one round leaves too inexact for a steady centre.
+_EPOCHS_PER_ROUND, _MAX_ROUNDS = 32, 16
 
 NewAscent = Callable[[Plan, np.dtype], Ascent]
 
@@ -80,7 +82,7 @@ class Sdca:
         self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
         self._stiffness: proximal.Stiffness | None = None
         self._streak, self._lost, self._last_objective = 0, 0.0, math.inf
-        self._trend, self._share = Trend(), 1.0
+        self._trend, self._rounds = Trend(), 1.0
         self._scale = 1.0  # of the objective
         if duals is not None:
             self.ascent.values[:] = duals
@@ -111,17 +113,18 @@ class Sdca:
         momentum = max(self._streak - 1, 0) / (self._streak + 2)
         before = subproblem.recentre(ascent.table, setting, momentum, self._totals)
         rescaled, self._stiffness = setting.stiffness is not self._stiffness, setting.stiffness
+        rounds = max(self._rounds, 1.0) if rescaled else self._rounds
         totals = ascent.ascend(
             term.scale,
             term.mean,
             subproblem.coupling,
             rescaled,
             setting.least_curvature,
-            share=1.0 if rescaled else self._share,
+            rounds=rounds,
         )
-        self._share, self._last_estimate = 1.0, self._estimate
+        self._rounds, self._last_estimate = 1.0, self._estimate
 
-        self._lost += self.plan.collisions
+        self._lost += self.plan.collisions * math.ceil(rounds)
         rounding = _ROUNDING[self.model.itemsize] * max(abs(totals.gain), abs(before))
         for rebuilt in (True,) if self._lost > _LOST_WRITES else (False, True):
             if rebuilt:
@@ -208,13 +211,14 @@ class Sdca:
             self._play_safer()
 
     def is_promising(self, tol: float) -> bool:
-        """Where the gap falls fast and is nearly there, the next epoch need not visit every row."""
+        """Also sizes the next epoch: longer in a slow fit, and partial at the end of a fast one."""
+        self._rounds = min(1 + self._epochs // _EPOCHS_PER_ROUND, _MAX_ROUNDS)
         expected = self._estimate * self._optimism
         fast = self._last_estimate > _FAST * self._estimate
         if not fast or self.problem.matrix.cost < _PARTIAL_FROM:
             return expected <= tol
         if _AIM * tol < expected < _FAST * _AIM * tol:
-            self._share = 1 - _AIM * tol / expected
+            self._rounds = 1 - _AIM * tol / expected
         return expected <= _SURE * tol
 
     def check(self) -> tuple[float, float]:
