@@ -62,7 +62,8 @@ def has_stalled(history: list[Check], tol: float) -> bool:
     last = history[-1].epoch
     earlier = [check.objective for check in history if 2 * check.epoch <= last]
     best = min(check.objective for check in history)
-    return last >= 8 and bool(earlier) and min(earlier) - best <= tol / 4 * best
+    steady = history[-1].objective <= (1 + tol) * best  # a run that swings may yet go lower
+    return last >= 8 and steady and bool(earlier) and min(earlier) - best <= tol / 4 * best
 
 
 def warn_unfinished(epochs: int, gap: float, tol: float, advice: str, stacklevel: int) -> None:

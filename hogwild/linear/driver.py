@@ -85,9 +85,7 @@ class Driver:
         solver, tol = self.solver, self.tol
         solver.epoch()
         self.n_iter = epoch
-        promising = (
-            solver.is_promising(tol) if tol is not None and solver.problem.has_certificate else None
-        )
+        promising = None if tol is None else solver.is_promising(tol)
         # An estimate can stay too high, so even a solver that has one is checked now and then.
         overdue = tol is not None and epoch >= max(
             self._next_check, 1 if promising is None else _OVERDUE

@@ -32,6 +32,7 @@ _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weigh
 _LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
 _REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show its effect
 _EXACT_MOMENTS_AT = 24  # the epoch by which a pass over all rows is cheap, next to a slow fit
+_UNSOLVED = 0.1  # of the rows' slack: with no penalty, it alone shows that the term is too soft
 _TIGHTEN_FROM = 20  # the epoch after which faster convergence is worth dearer merges
 _SUSPECT = 3.0  # a true gap this far above its estimate is more than the noise of a sample
 _FAST = 3.0  # an epoch's cut in the gap, from which visiting a share of the rows removes that share
@@ -39,7 +40,6 @@ _AIM, _SURE = 0.7, 0.9  # of tol: for a partial epoch, and for a check, which co
 _PARTIAL_FROM = 1e6  # non-zeros; on fewer, an epoch's fixed cost outweighs the saving
 # A slow fit has a soft term, whose subproblem one round leaves too inexact for a steady centre.
 _EPOCHS_PER_ROUND, _MAX_ROUNDS = 32, 16
-
 NewAscent = Callable[[Plan, np.dtype], Ascent]
 
 
@@ -190,7 +190,8 @@ class Sdca:
         self._damping.observe(self._totals, self._scale)
 
         # Momentum pays only while the centre's travel, not the rows' steps, limits progress.
-        travel = float(sums[proximal.TRAVEL].sum()) / max(rise, 1e-300)
+        unsolved = 0.0 if problem.has_certificate else _UNSOLVED * slack
+        travel = float(sums[proximal.TRAVEL].sum()) / max(rise, unsolved, 1e-300)
         objective = self._totals.gain - float(alignment.sum()) + penalty + slack
         self._streak = 1 if objective > self._last_objective or travel < 1 else self._streak + 1
         self._last_objective = objective
@@ -210,9 +211,11 @@ class Sdca:
         ):
             self._play_safer()
 
-    def is_promising(self, tol: float) -> bool:
+    def is_promising(self, tol: float) -> bool | None:
         """Also sizes the next epoch: longer in a slow fit, and partial at the end of a fast one."""
         self._rounds = min(1 + self._epochs // _EPOCHS_PER_ROUND, _MAX_ROUNDS)
+        if not self.problem.has_certificate:
+            return None
         expected = self._estimate * self._optimism
         fast = self._last_estimate > _FAST * self._estimate
         if not fast or self.problem.matrix.cost < _PARTIAL_FROM:
