@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from benchmarks import generators
 from tests.support import REGRESSION, data_for, estimator, objective, optimum, small
 
 LOSSES = ["hinge", "squared_hinge", "log_loss", *REGRESSION]
@@ -67,6 +68,38 @@ def test_no_penalty(loss, options):
     model = estimator(loss, **options).fit(X, y)
     assert np.isnan(model.gap_)
     assert objective(model, X, y) <= optimum(model, X, y) * 1.001
+
+
+def short_texts():
+    """Generated counts: a few of its class's own words in each row, among common ones."""
+    rng = np.random.default_rng(0)
+    y = np.arange(1000) % 100
+    own = 50 + 5 * y[:, None] + rng.integers(10, size=(len(y), 2))
+    words = np.column_stack([own, generators.zipf(rng, 1000, (len(y), 6))])
+    X = sparse.csr_matrix((np.ones(words.size), words.ravel(), 8 * np.arange(len(y) + 1)))
+    X.sum_duplicates()
+    return X, y
+
+
+def test_softmax_with_l1_on_many_small_classes():
+    X, y = short_texts()
+    model = estimator("log_loss", penalty="l1").fit(X, y)
+    assert model.objective_ == pytest.approx(objective(model, X, y))
+    assert model.gap_ <= 1e-3
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "log_loss"])
+def test_no_penalty_separates_many_small_classes(loss):
+    X, y = short_texts()
+    assert objective(estimator(loss, penalty=None).fit(X, y), X, y) <= 1e-4
+
+
+@pytest.mark.parametrize(("loss", "penalty"), [("hinge", "l2"), ("squared_hinge", "l1")])
+def test_raw_digits(loss, penalty):
+    X, y = load_digits(return_X_y=True)
+    model = estimator(loss, penalty=penalty, fit_intercept=False).fit(X, y)
+    assert model.objective_ == pytest.approx(objective(model, X, y))
+    assert model.gap_ <= 1e-3
 
 
 def test_no_penalty_stops_on_separable_data():

@@ -171,6 +171,15 @@ def test_a_slow_divergence_backs_off(monkeypatch):
     assert model.plan_.back_offs > 0 and model.gap_ <= 1e-3
 
 
+def test_a_slow_fit_that_loses_many_writes_gives_up_threads():
+    X, y = generators.text_like(2100, 20_000, words=230)
+    X.data = np.ceil(15 * X.data)
+    model = hogwild.simulate(estimator("huber", penalty="l1"), X, 2.0 * y, n_workers=64)
+    assert model.objective_ == pytest.approx(objective(model, X, 2.0 * y))
+    assert model.gap_ <= 1e-3
+    assert model.plan_.n_threads < 64
+
+
 def test_32_real_threads():
     code = """
         from tests.support import *

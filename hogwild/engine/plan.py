@@ -49,7 +49,11 @@ class Plan:
         """Half the overlap, for a solver that its damping is holding back."""
         if self.period >= 2 * _SHORTEST_PERIOD:
             return self._with(self.n_threads, self.period // 2)
-        return self._with(self.n_threads // 2, self.period)
+        return self.halved()
+
+    def halved(self) -> "Plan":
+        """Half the threads, and so about half the lost writes."""
+        return replace(self, collisions=self.collisions / 2)._with(self.n_threads // 2, self.period)
 
     def _with(self, n_threads: int, period: int) -> "Plan":
         if n_threads <= 1:

@@ -21,13 +21,13 @@ from hogwild.engine.progress import Check, Progress, warn_unfinished
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.estimator import EngineEstimator
 from hogwild.io.store import Store
-from hogwild.linear import newton, prediction, targets
+from hogwild.linear import newton, precision, prediction, targets
 from hogwild.linear.driver import Driver, Solver
 from hogwild.linear.duals import scorer
 from hogwild.linear.gd import GradientDescent
 from hogwild.linear.losses import Loss
 from hogwild.linear.problem import INTERCEPT_ROW, Examples, Problem
-from hogwild.linear.sdca import Sdca, precision
+from hogwild.linear.sdca import Sdca
 from hogwild.linear.sgd import Schedule, Sgd
 from hogwild.linear.stream import Stream
 from hogwild.linear.targets import Targets
@@ -224,7 +224,7 @@ class LinearModel(EngineEstimator):
     def _sdca(
         self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None
     ) -> Sdca:
-        dtype = precision(problem, layout.columns, self.tol)
+        dtype = precision.initial(problem, layout.columns, self.tol)
         return Sdca(problem, layout.columns, layout.plan, rng, start, dtype)
 
     def _is_free_to_choose(self) -> bool:

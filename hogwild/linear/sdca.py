@@ -14,7 +14,7 @@ import numpy as np
 from hogwild.analysis.columns import Columns, variances
 from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.linear import certificate, proximal
+from hogwild.linear import certificate, precision, proximal
 from hogwild.linear.ascent import Ascent
 from hogwild.linear.damping import Damping
 from hogwild.linear.duals import DualSums
@@ -22,12 +22,6 @@ from hogwild.linear.problem import OVERFLOW, Problem
 from hogwild.linear.subproblem import Subproblem
 from hogwild.linear.trend import Trend
 
-_FLOAT32_FROM = 1_000_000  # non-zeros × outputs; on less, float64 costs nothing that one notices
-_FLOAT32_RANGE = 1e7  # of a column's mean square over the penalty
-_FLOAT32_OFFSET = 1e3  # of its mean square over its variance
-_FLOAT32_MISSES = 3  # checks that may contradict the estimate before rounding gets the blame
-_FLOAT32_EPOCHS = 200
-_FLOAT32_EPOCHS_WITHOUT_L2 = 32  # a soft term then magnifies rounding, and a late change costs more
 _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
 _LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
 _REVIEW_EVERY = 4  # epochs between changes of stiffness, so that each can show its effect
@@ -39,7 +33,8 @@ _FAST = 3.0  # an epoch's cut in the gap, from which visiting a share of the row
 _AIM, _SURE = 0.7, 0.9  # of tol: for a partial epoch, and for a check, which costs more than one
 _PARTIAL_FROM = 1e6  # non-zeros; on fewer, an epoch's fixed cost outweighs the saving
 # A slow fit has a soft term, whose subproblem one round leaves too inexact for a steady centre.
-_EPOCHS_PER_ROUND, _MAX_ROUNDS = 32, 16
+_EPOCHS_PER_ROUND, _MAX_ROUNDS, _EPOCHS_PER_HALVING = 32, 16, 64
+_MAX_LOST = 1 / 32  # of the writes: more rounds would drift too far before v is rebuilt
 NewAscent = Callable[[Plan, np.dtype], Ascent]
 
 
@@ -143,9 +138,8 @@ class Sdca:
             self._columns, term = self.ascent.describe(), self._subproblem.term
             term.variance[:] = variances(self._columns, self.model.dtype, self.problem.n_threads)
             self._stiffness = None
-        patience = _FLOAT32_EPOCHS if self.problem.l2 else _FLOAT32_EPOCHS_WITHOUT_L2
-        if self.model.dtype == np.float32 and (
-            self._misses >= _FLOAT32_MISSES or self._epochs > patience
+        if self.model.dtype == np.float32 and precision.needs_float64(
+            self.problem, self._epochs, self._misses
         ):
             self._optimism = 1.0
             self.restart(self.plan, np.dtype(np.float64), self.model, self.ascent.values)
@@ -213,7 +207,7 @@ class Sdca:
 
     def is_promising(self, tol: float) -> bool | None:
         """Also sizes the next epoch: longer in a slow fit, and partial at the end of a fast one."""
-        self._rounds = min(1 + self._epochs // _EPOCHS_PER_ROUND, _MAX_ROUNDS)
+        self._work_harder()
         if not self.problem.has_certificate:
             return None
         expected = self._estimate * self._optimism
@@ -223,6 +217,13 @@ class Sdca:
         if _AIM * tol < expected < _FAST * _AIM * tol:
             self._rounds = 1 - _AIM * tol / expected
         return expected <= _SURE * tol
+
+    def _work_harder(self) -> None:
+        """Add rounds as the epochs pass or, where lost writes forbid that, give up threads."""
+        affordable = int(_MAX_LOST / max(self.plan.collisions, _MAX_LOST / _MAX_ROUNDS))
+        self._rounds = min(1 + self._epochs // _EPOCHS_PER_ROUND, max(affordable, 1))
+        if not affordable and self._epochs % _EPOCHS_PER_HALVING == 0:
+            self.ascent.replan(self.plan.halved())
 
     def check(self) -> tuple[float, float]:
         if not self.problem.has_certificate:
@@ -240,17 +241,3 @@ class Sdca:
 
 def _or_one(value: float) -> float:
     return value if value > 0 else 1.0
-
-
-def precision(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:
-    """float32 weights stay in cache better, but only well-scaled problems can afford them."""
-    size = problem.n_rows * columns.share.sum() * problem.n_outputs
-    if size < _FLOAT32_FROM or (tol is not None and tol < 1e-5):
-        return np.dtype(np.float64)
-    square = columns.mean_square
-    dense = np.flatnonzero(columns.share > 0.5)
-    variance = square[dense] - columns.mean[dense] ** 2
-    offset = (variance > 1e-13 * square[dense]) & (square[dense] > _FLOAT32_OFFSET * variance)
-    strength = problem.l2 + problem.l1
-    in_range = 1e-12 < square.max() < _FLOAT32_RANGE * strength
-    return np.dtype(np.float32 if in_range and not offset.any() else np.float64)
