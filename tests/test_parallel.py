@@ -11,7 +11,7 @@ from scipy import sparse
 import hogwild
 from benchmarks import generators
 from hogwild.analysis import planner
-from hogwild.engine import order
+from hogwild.engine import inputs, order
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.jit import compiled
 from hogwild.engine.pairs import Pairs
@@ -178,6 +178,17 @@ def test_a_slow_fit_that_loses_many_writes_gives_up_threads():
     assert model.objective_ == pytest.approx(objective(model, X, 2.0 * y))
     assert model.gap_ <= 1e-3
     assert model.plan_.n_threads < 64
+
+
+def test_many_classes_on_few_rows_get_a_pair_only_when_asked(monkeypatch):
+    monkeypatch.setattr("hogwild.engine.threads.available_threads", lambda _: 2)
+    matrix = inputs.as_matrix(generators.text_like(10_000, 30_000)[0], 1)
+
+    def n_threads(width, **options):
+        resources = planner.Resources(**options)
+        return planner.arrange(matrix, inputs.NO_WEIGHTS, resources, width).plan.n_threads
+
+    assert (n_threads(4), n_threads(4, n_jobs=2), n_threads(4, n_workers=2)) == (1, 2, 2)
 
 
 def test_32_real_threads():

@@ -24,6 +24,7 @@ _VECTOR_MERGE = 2  # visits to vectors are SIMD already, so next to them a merge
 _WHOLE_MERGE = 6  # how much dearer a pair may merge to save renumbering and all shared writes
 _MIN_HOT, _MIN_HOT_PER_THREAD = 4096, 768  # fewer leave a tail on which threads collide
 _MIN_HOT_TERMS = 4
+_MIN_VECTOR_PERIOD = 256  # a pair that must merge sooner has too few rows to gain
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,13 @@ def with_collisions(plan: Plan, share: np.ndarray) -> Plan:
     return replace(plan, collisions=min(1.0, float(meetings)))
 
 
+def _is_better_alone(plan: Plan, n_columns: int, resources: Resources) -> bool:
+    """On few rows, a pair passes more vectors between its cores than a second core makes up for."""
+    unasked = resources.n_jobs is None and not plan.simulated and resources.hot_features == "auto"
+    has_tail = 0 < plan.n_hot < n_columns
+    return unasked and plan.n_threads == 2 and has_tail and plan.period < _MIN_VECTOR_PERIOD
+
+
 def arrange(
     matrix: Matrix, weights: np.ndarray, resources: Resources, width: int = 1, ordered: bool = False
 ) -> Layout:
@@ -182,6 +190,8 @@ def arrange(
         resources,
         width > 1,
     )
+    if width > 1 and _is_better_alone(plan, matrix.n_columns, resources):
+        plan = Plan(plan.mode)
     order = None if ordered else hot_first(statistics.share, plan.n_hot)
     if order is not None:
         matrix = columns.renumbered(matrix, order, n_threads, in_place=origin is not None)
