@@ -35,6 +35,7 @@ _PARTIAL_FROM = 1e6  # non-zeros; on fewer, an epoch's fixed cost outweighs the 
 # A slow fit has a soft term, whose subproblem one round leaves too inexact for a steady centre.
 _EPOCHS_PER_ROUND, _MAX_ROUNDS, _EPOCHS_PER_HALVING = 32, 16, 64
 _MAX_LOST = 1 / 32  # of the writes: more rounds would drift too far before v is rebuilt
+
 NewAscent = Callable[[Plan, np.dtype], Ascent]
 
 
