@@ -72,7 +72,7 @@ class Ascent(Duals):
         rounds: float = 1.0,
     ) -> DualSums:
         """Run an epoch of whole rounds, or of part of one. A row stands for `boldness` rows."""
-        problem = self.problem
+        problem, n_rows = self.problem, len(self.values)
         if self.plan.n_threads > 1 or self._undoable:
             self._saved[:] = self.values
         rule = DualStep(
@@ -87,22 +87,18 @@ class Ascent(Duals):
             least_curvature,
             self._residual,
         )
-        for _ in range(math.ceil(rounds)):
-            self._round(rule, min(rounds, 1.0))
-            rule = rule._replace(rescaled=False)
-        return self.sums()
-
-    def _round(self, rule: DualStep, share: float) -> None:
-        problem, n_rows = self.problem, len(self.values)
-        rows = order.shuffled(n_rows, self._rng)._replace(length=math.ceil(share * n_rows))
-        self.engine.run(rule, rows, problem.row_cost)
-        self._passes += share
-        rule = rule._replace(rescaled=False)
+        share = min(rounds, 1.0)
         # On small data the Python between epochs costs more than a few passes, which save epochs.
         spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)
-        if spare and self.plan.n_threads == 1:
-            self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
-        self._sweep_restless(rule, 1 + spare)
+        for _ in range(math.ceil(rounds)):
+            rows = order.shuffled(n_rows, self._rng)._replace(length=math.ceil(share * n_rows))
+            self.engine.run(rule, rows, problem.row_cost)
+            self._passes += share
+            rule = rule._replace(rescaled=False)
+            if spare and self.plan.n_threads == 1:
+                self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
+            self._sweep_restless(rule, 1 + spare)
+        return self.sums()
 
     def _sweep_restless(self, rule: DualStep, budget: int) -> None:
         """Support vectors, or duplicates with different labels, need many more steps than most."""
@@ -111,15 +107,15 @@ class Ascent(Duals):
         count = int(np.count_nonzero(restless))
         if not 0 < count < _MAX_RESTLESS_SHARE * n_rows:
             return
-        rows = np.flatnonzero(restless)
+        rows, cost = np.flatnonzero(restless), count * problem.row_cost
         n_sweeps = min(budget * n_rows // count, _MAX_SWEEPS)
         period = planner.period_among(
             count / n_rows, self.plan, problem.matrix.row_length, bool(problem.shape)
         )
-        if planner.is_for_one_thread(count * problem.row_cost, self.plan):
+        if planner.is_for_one_thread(cost, self.plan):
             period = count
         # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
-        short = self.plan.n_threads == 1 and count * problem.row_cost < _MIN_SWEEP_COST
+        short = self.plan.n_threads == 1 and cost < _MIN_SWEEP_COST
         for _ in range(1 if short else n_sweeps):
             self._visit(rule, np.tile(rows, n_sweeps) if short else rows, period)
 

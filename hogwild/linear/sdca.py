@@ -118,7 +118,7 @@ class Sdca:
             setting.least_curvature,
             rounds=rounds,
         )
-        self._rounds, self._last_estimate = 1.0, self._estimate
+        self._last_estimate = self._estimate
 
         self._lost += self.plan.collisions * math.ceil(rounds)
         rounding = _ROUNDING[self.model.itemsize] * max(abs(totals.gain), abs(before))
