@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hogwild import bounds as bounds
     from hogwild import dask as dask
-    from hogwild.analysis.report import analyze_conflicts as analyze_conflicts
     from hogwild.completion.estimator import MatrixCompletion as MatrixCompletion
     from hogwild.cuts.solver import graph_cut as graph_cut
-    from hogwild.estimator import simulate as simulate
-    from hogwild.io.models import load_model as load_model
-    from hogwild.io.models import save_model as save_model
-    from hogwild.io.store import convert as convert
-    from hogwild.io.store import open_store as open_store
-    from hogwild.io.svmlight import load_svmlight as load_svmlight
-    from hogwild.io.writer import dump_svmlight as dump_svmlight
+    from hogwild.data.store import convert as convert
+    from hogwild.data.store import open_store as open_store
+    from hogwild.data.svmlight.reader import load_svmlight as load_svmlight
+    from hogwild.data.svmlight.writer import dump_svmlight as dump_svmlight
+    from hogwild.engine.estimator import simulate as simulate
     from hogwild.linear.estimators import HogwildClassifier as HogwildClassifier
     from hogwild.linear.estimators import HogwildRegressor as HogwildRegressor
+    from hogwild.model_file import load_model as load_model
+    from hogwild.model_file import save_model as save_model
+    from hogwild.theory.report import analyze_conflicts as analyze_conflicts
 
 __version__ = "0.1.0"
 
@@ -26,15 +26,15 @@ _HOMES = {
     "HogwildClassifier": "linear.estimators",
     "HogwildRegressor": "linear.estimators",
     "MatrixCompletion": "completion.estimator",
-    "analyze_conflicts": "analysis.report",
-    "convert": "io.store",
-    "dump_svmlight": "io.writer",
+    "analyze_conflicts": "theory.report",
+    "convert": "data.store",
+    "dump_svmlight": "data.svmlight.writer",
     "graph_cut": "cuts.solver",
-    "load_model": "io.models",
-    "load_svmlight": "io.svmlight",
-    "open_store": "io.store",
-    "save_model": "io.models",
-    "simulate": "estimator",
+    "load_model": "model_file",
+    "load_svmlight": "data.svmlight.reader",
+    "open_store": "data.store",
+    "save_model": "model_file",
+    "simulate": "engine.estimator",
 }
 __all__ = [*_HOMES, "bounds"]
 

@@ -8,8 +8,7 @@ import pytest
 
 import hogwild
 from benchmarks.clusters import cluster, spread
-from hogwild.cluster import shard, shards
-from hogwild.dask import DaskHogwildClassifier, DaskHogwildRegressor
+from hogwild.dask import DaskHogwildClassifier, DaskHogwildRegressor, shard, shards
 from tests.support import REGRESSION, TRAIN, estimator, objective, small
 
 pytestmark = pytest.mark.xdist_group("dask")

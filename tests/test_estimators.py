@@ -107,7 +107,9 @@ def test_an_interrupt_in_the_first_epoch_keeps_the_last_model(monkeypatch):
     X, y = small()
     model = estimator("hinge").fit(X, y)
     before = model.coef_.copy()
-    monkeypatch.setattr("hogwild.linear.sdca.Sdca.epoch", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(
+        "hogwild.linear.solvers.sdca.solver.Sdca.epoch", Mock(side_effect=KeyboardInterrupt)
+    )
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, -y)
     np.testing.assert_array_equal(model.coef_, before)

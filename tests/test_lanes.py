@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from hogwild.engine import lanes
-from hogwild.engine.lanes import exp, load, log, store, width
+from hogwild.kernels import lanes
+from hogwild.kernels.lanes import exp, load, log, store, width
 
 
 @numba.njit

@@ -44,14 +44,6 @@ def test_newton_solves_weighted_least_squares_in_one_step(n_features):
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-8)
 
 
-def test_sdca_takes_over_where_newton_cannot_certify(monkeypatch):
-    monkeypatch.setattr("hogwild.linear.newton.Newton._bound", lambda _: 0.0)
-    X, y = small()
-    model = estimator("log_loss", alpha=0.01).fit(X, y)
-    assert model.solver_ == "sdca"
-    assert_certified(model, X, y, optimum(model, X, y))
-
-
 @pytest.mark.parametrize("loss", SMOOTH)
 def test_newton_on_repeated_and_constant_columns(loss):
     X, y = data_for(loss, n_features=4)

@@ -6,7 +6,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from hogwild.engine.engine import Engine
-from hogwild.linear.subproblem import Subproblem
+from hogwild.linear.solvers.sdca.subproblem import Subproblem
 from tests.support import EPSILON, data_for, estimator, slopes
 
 SERIAL = {"mode": "serial", "tol": None, "alpha": 0.01}

@@ -10,12 +10,12 @@ from scipy import sparse
 
 import hogwild
 from benchmarks import generators
-from hogwild.analysis import planner
-from hogwild.engine import inputs, order
+from hogwild.data import validation
+from hogwild.engine import order, planner
 from hogwild.engine.engine import Engine, new_table
-from hogwild.engine.jit import compiled
 from hogwild.engine.pairs import Pairs
 from hogwild.engine.plan import Plan
+from hogwild.kernels.jit import compiled
 from tests.support import estimator, objective, run_python
 
 N_TERMS = 200_000
@@ -181,12 +181,12 @@ def test_a_slow_fit_that_loses_many_writes_gives_up_threads():
 
 
 def test_many_classes_on_few_rows_get_a_pair_only_when_asked(monkeypatch):
-    monkeypatch.setattr("hogwild.engine.threads.available_threads", lambda _: 2)
-    matrix = inputs.as_matrix(generators.text_like(10_000, 30_000)[0], 1)
+    monkeypatch.setattr("hogwild.kernels.threads.available_threads", lambda _: 2)
+    matrix = validation.as_matrix(generators.text_like(10_000, 30_000)[0], 1)
 
     def n_threads(width, **options):
         resources = planner.Resources(**options)
-        return planner.arrange(matrix, inputs.NO_WEIGHTS, resources, width).plan.n_threads
+        return planner.arrange(matrix, validation.NO_WEIGHTS, resources, width).plan.n_threads
 
     assert (n_threads(4), n_threads(4, n_jobs=2), n_threads(4, n_workers=2)) == (1, 2, 2)
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import hogwild
-from hogwild.io import svmlight
+from hogwild.data.svmlight import reader as svmlight
 from tests.support import TRAIN, run_python
 
 CLEAN = b"1 1:0.5 3:2\n-1\n1 0:-1 2:1e-3\n"
@@ -222,8 +222,8 @@ def test_agrees_with_scikit_learn_both_ways(tmp_path_factory, seed, multilabel):
 def test_fuzz_with_bounds_checks():
     code = r"""
         import io, numpy as np, hogwild, pytest
-        from hogwild.engine import threads
-        from hogwild.io.parser import Count
+        from hogwild.kernels import threads
+        from hogwild.data.svmlight.parser import Count
         overrun = Count(np.frombuffer(b"ab", "u1"), np.array([0, 9]), np.zeros((1, 4), int))
         with pytest.raises(RuntimeError):  # the checks are on, and reach `load`
             threads.run(overrun, 1, 1, 1)

@@ -188,8 +188,8 @@ def predict(**options: Any) -> None:
 @_json
 def analyze(data: tuple[str, ...], multilabel: bool, as_json: bool, **options: Any) -> None:
     """Report how much the rows conflict, and the engine's plan for them."""
-    from hogwild.analysis.report import analyze_conflicts
     from hogwild.cli import files
+    from hogwild.theory.report import analyze_conflicts
 
     X, _ = files.load(data, multilabel=multilabel)
     report = analyze_conflicts(
@@ -207,7 +207,7 @@ def analyze(data: tuple[str, ...], multilabel: bool, as_json: bool, **options: A
 def convert(data: tuple[str, ...], output: str, as_json: bool, **options: Any) -> None:
     """Stream text into a memory-mapped store, for data larger than memory."""
     from hogwild.cli import files
-    from hogwild.io import store
+    from hogwild.data import store
 
     with files.opened(data) as sources:
         made = store.convert(sources, output, **options)

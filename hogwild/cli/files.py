@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from hogwild.io.store import open_store
-from hogwild.io.svmlight import load_svmlight
+from hogwild.data.store import open_store
+from hogwild.data.svmlight.reader import load_svmlight
 
 
 @contextlib.contextmanager

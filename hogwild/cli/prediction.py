@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hogwild.cli import files
-from hogwild.io.models import load_model
 from hogwild.linear.base import LinearModel
+from hogwild.model_file import load_model
 
 _ROWS_PER_WRITE = 100_000
 

@@ -12,10 +12,10 @@ import click
 import numpy as np
 
 from hogwild.cli import CLASSIFICATION, files, prediction
-from hogwild.io.models import save_model
-from hogwild.io.store import Store
-from hogwild.linear import targets
+from hogwild.data import targets
+from hogwild.data.store import Store
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
+from hogwild.model_file import save_model
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 

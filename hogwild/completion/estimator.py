@@ -14,10 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from hogwild.completion import ids, trainer
 from hogwild.completion.trainer import Trainer
-from hogwild.engine import inputs, sums
+from hogwild.data import validation
+from hogwild.data.targets import numbers
+from hogwild.engine.estimator import EngineEstimator
 from hogwild.engine.progress import Progress
-from hogwild.estimator import EngineEstimator
-from hogwild.linear.targets import numbers
+from hogwild.kernels import sums
 
 _MAX_HELD_OUT = 100_000  # enough to see a change of 0.1% between two epochs
 _MIN_HELD_OUT = 20  # fewer say nothing, so the training error stops the fit instead
@@ -69,7 +70,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         progress, rng = Progress(self.verbose), self._rng()
         if sparse.issparse(X) and y is not None:
             raise ValueError("a sparse matrix holds the ratings already, so y must be None")
-        users, items, y = inputs.cells(X) if sparse.issparse(X) else (*ids.columns(X), y)
+        users, items, y = validation.cells(X) if sparse.issparse(X) else (*ids.columns(X), y)
         ratings = numbers(y, len(users))
         if not len(ratings):
             raise ValueError("there are no ratings")
@@ -153,7 +154,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Ratings within the range that was seen. An unknown user or item adds nothing."""
         check_is_fitted(self)
-        users, items = inputs.cells(X)[:2] if sparse.issparse(X) else ids.columns(X)
+        users, items = validation.cells(X)[:2] if sparse.issparse(X) else ids.columns(X)
         users, items = (
             ids.look_up(users, self.users_, "user"),
             ids.look_up(items, self.items_, "item"),

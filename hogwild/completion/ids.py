@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.analysis.columns import tally, translate
-from hogwild.engine import inputs
+from hogwild.data import validation
+from hogwild.data.columns import tally, translate
 
 
 def columns(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +54,7 @@ def number(ids: np.ndarray, places: np.ndarray, n_threads: int) -> tuple[np.ndar
         int(ids.view(ids.dtype.str.replace("i", "u")).max()) if ids.dtype.kind in "iu" else None
     )
     if largest is None or largest >= min(
-        4 * len(ids), np.iinfo(ids.dtype).max, inputs.MAX_FEATURES
+        4 * len(ids), np.iinfo(ids.dtype).max, validation.MAX_FEATURES
     ):
         known, places[:], counts = np.unique(ids, return_inverse=True, return_counts=True)
         return known, counts

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine import threads
-from hogwild.engine.intrinsics import prefetch
-from hogwild.engine.jit import compiled, inlined
-from hogwild.engine.lanes import Value, lane_sum, load, store, width, zero
 from hogwild.engine.order import Order
 from hogwild.engine.pairs import Pairs
 from hogwild.engine.weights import N_GLOBALS, Weights, plain
+from hogwild.kernels import threads
+from hogwild.kernels.intrinsics import prefetch
+from hogwild.kernels.jit import compiled, inlined
+from hogwild.kernels.lanes import Value, lane_sum, load, store, width, zero
 
 _AHEAD = 16  # ratings that take as long as a trip to memory
 RATE, SHRINKAGE = range(2)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.analysis import planner
-from hogwild.analysis.planner import Resources
 from hogwild.completion import step
 from hogwild.completion.step import ITEM, PENALISED, RATE, SHRINKAGE, USER, RatingStep
-from hogwild.engine import lanes, order, threads
+from hogwild.engine import order, planner
 from hogwild.engine.engine import Engine, new_table
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import load, store
 from hogwild.engine.pairs import Pairs
+from hogwild.engine.planner import Resources
 from hogwild.engine.weights import N_GLOBALS
+from hogwild.kernels import lanes, threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load, store
 
 _FIRST_RATE = 0.14  # for ratings of unit variance: learning soon against overfitting soon
 _HALF_RATE_AFTER = 300.0  # a coordinate's updates: a longer wait learns sooner, but stays noisier

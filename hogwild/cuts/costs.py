@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hogwild.engine import lanes, threads
-from hogwild.engine.inputs import read_only
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import add, load, store
+from hogwild.data.validation import read_only
+from hogwild.kernels import lanes, threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import add, load, store
 
 _CAP = 2.0  # times its node's total weight. A label that costs more than once that is never taken
 
@@ -16,7 +16,7 @@ _CAP = 2.0  # times its node's total weight. A label that costs more than once t
 class Costs(NamedTuple):
     """Energies are counted from `floor`, the sum of each node's cheapest allowed cost."""
 
-    values: np.ndarray  # in the layout of engine.lanes; for two labels, label 1's minus label 0's
+    values: np.ndarray  # in the layout of kernels.lanes; for two labels, label 1's minus label 0's
     n_labels: int
     offset: float  # for two labels, what label 0 costs in all
     floor: float

@@ -14,9 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine.intrinsics import prefetch, prefetch_all
-from hogwild.engine.jit import compiled, inlined
-from hogwild.engine.lanes import (
+from hogwild.engine.order import Order
+from hogwild.engine.pairs import Pairs
+from hogwild.engine.weights import Weights
+from hogwild.kernels.intrinsics import prefetch, prefetch_all
+from hogwild.kernels.jit import compiled, inlined
+from hogwild.kernels.lanes import (
     Value,
     add,
     if_positive,
@@ -30,9 +33,6 @@ from hogwild.engine.lanes import (
     width,
     zero,
 )
-from hogwild.engine.order import Order
-from hogwild.engine.pairs import Pairs
-from hogwild.engine.weights import Weights
 
 _AHEAD = 24  # edges: enough to cover a trip to memory
 _CAUTION = 0.9  # of the exact step: with the moving centre, longer ones oscillate for ever

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine import threads
-from hogwild.engine.intrinsics import fetch_add
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import load, store
 from hogwild.engine.pairs import Pairs
+from hogwild.kernels import threads
+from hogwild.kernels.intrinsics import fetch_add
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load, store
 
 _BATCH = 4096  # edges that a thread sifts before it claims room in the list
 

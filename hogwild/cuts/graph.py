@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hogwild.engine import inputs, threads
-from hogwild.engine.jit import compiled, inlined
-from hogwild.engine.lanes import load, store
-from hogwild.engine.matrix import Matrix
+from hogwild.data import validation
+from hogwild.data.matrix import Matrix
+from hogwild.kernels import threads
+from hogwild.kernels.jit import compiled, inlined
+from hogwild.kernels.lanes import load, store
 
 _SYMMETRY = 1e-6  # relative: what rounding in the making of the weights can explain
 
@@ -27,7 +28,7 @@ def read(adjacency: Any, n_threads: int) -> Graph:
         raise ValueError(
             f"adjacency must be square with a node or more, not of shape {adjacency.shape}"
         )
-    matrix = inputs.as_matrix(adjacency, n_threads)
+    matrix = validation.as_matrix(adjacency, n_threads)
     n_nodes = matrix.n_rows
     starts, strength = np.zeros(n_nodes + 1, np.int64), np.empty(n_nodes)
     verdicts = np.zeros((n_threads, 16), np.uint64)
@@ -39,7 +40,7 @@ def read(adjacency: Any, n_threads: int) -> Graph:
     if negative:
         raise ValueError("adjacency holds a negative weight; a cut needs weights of 0 or more")
     if checksum:
-        _require_symmetry(inputs.to_scipy(matrix))
+        _require_symmetry(validation.to_scipy(matrix))
     np.maximum(strength, 1e-9 * (strength.mean() or 1.0), out=strength)
     np.cumsum(starts, out=starts)
     n_edges = int(starts[-1])

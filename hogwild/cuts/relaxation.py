@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.analysis import planner
-from hogwild.analysis.planner import Resources
 from hogwild.cuts.costs import Costs
 from hogwild.cuts.flows import FlowStep, Recentre, SumEdges, SumNodes
 from hogwild.cuts.frontier import Frontier
 from hogwild.cuts.graph import Graph
-from hogwild.engine import lanes, order, sums, threads
+from hogwild.engine import order, planner
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.pairs import Pairs
+from hogwild.engine.planner import Resources
+from hogwild.kernels import lanes, sums, threads
 
 _MOBILITY = 2.0  # over a node's total weight: how fast shares move against how fast flows settle
 # Past this, as at hubs, lost writes cost more epochs than atomic adds do time.

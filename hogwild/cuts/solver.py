@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.analysis.planner import Resources
 from hogwild.cuts import costs as node_costs
 from hogwild.cuts import graph as graphs
 from hogwild.cuts import rounding
 from hogwild.cuts.relaxation import Relaxation
 from hogwild.engine import order
 from hogwild.engine.plan import Plan
+from hogwild.engine.planner import Resources
 from hogwild.engine.progress import Check, Progress, relative_gap, warn_unfinished
 
 _CHECK_SPACING, _FIRST_CHECK = 1.3, 4  # a check costs about two epochs

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hogwild.engine import lanes, threads
 from hogwild.engine.epoch import Epoch, Rule
 from hogwild.engine.order import Order
 from hogwild.engine.plan import Plan
 from hogwild.engine.simulation import Simulation
 from hogwild.engine.weights import N_GLOBALS, STRIPE, Replicas, Weights
+from hogwild.kernels import lanes, threads
 
 _SCRATCH_ROWS = 32  # more than any rule needs, so that two threads never share a cache line
 _PADDING_ROWS = 32  # the same, between replicas

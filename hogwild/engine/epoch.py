@@ -4,10 +4,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hogwild.engine.intrinsics import acquire, release
-from hogwild.engine.jit import compiled, inlined
 from hogwild.engine.order import Order
 from hogwild.engine.weights import Replicas, Weights
+from hogwild.kernels.intrinsics import acquire, release
+from hogwild.kernels.jit import compiled, inlined
 
 
 class Footprint(Protocol):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import load
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load
 
 _MAX_SHIFT = 6  # blocks of 64 read memory almost as fast as storage order does
 # Fewer blocks would leave data that are sorted by label poorly mixed. Long ones must be more.
@@ -29,6 +29,13 @@ class Order(NamedTuple):
         block = load(self.blocks, position >> self.shift, 0)
         index = (block << self.shift) | (position & ((1 << self.shift) - 1))
         return load(self.subset, index, 0) if len(self.subset) else index
+
+
+def listed(order: Order) -> np.ndarray:
+    """The terms, in the order of their visits."""
+    places = np.arange(order.length)
+    indices = order.blocks[places >> order.shift] << order.shift | places % (1 << order.shift)
+    return order.subset[indices] if len(order.subset) else indices
 
 
 def generator(random_state: Any) -> np.random.Generator:

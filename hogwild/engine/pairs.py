@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine.intrinsics import prefetch_all
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import load
 from hogwild.engine.weights import Weights
+from hogwild.kernels.intrinsics import prefetch_all
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load
 
 
 @compiled

@@ -19,7 +19,7 @@ class Check(NamedTuple):
 
 
 def relative_gap(objective: float, bound: float) -> float:
-    if math.isnan(bound):
+    if math.isnan(objective - bound):
         return math.nan
     if objective <= bound:
         return 0.0
@@ -57,18 +57,9 @@ class Progress:
         return check
 
 
-def has_stalled(history: list[Check], tol: float) -> bool:
-    """Where nothing certifies: did the later half of the run gain under a quarter of `tol`?"""
-    last = history[-1].epoch
-    earlier = [check.objective for check in history if 2 * check.epoch <= last]
-    best = min(check.objective for check in history)
-    steady = history[-1].objective <= (1 + tol) * best  # a run that swings may yet go lower
-    return last >= 8 and steady and bool(earlier) and min(earlier) - best <= tol / 4 * best
-
-
 def warn_unfinished(epochs: int, gap: float, tol: float, advice: str, stacklevel: int) -> None:
     from sklearn.exceptions import ConvergenceWarning  # slow to import, and cuts rarely need it
 
-    reached = "still improving" if math.isnan(gap) else f"with a gap of {gap:.2g}"
+    reached = "with no proof of the optimum" if math.isnan(gap) else f"with a gap of {gap:.2g}"
     message = f"Stopped after {epochs} epochs {reached}, short of tol={tol:g}. {advice}"
     warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine.epoch import Epoch
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import load, store, width
 from hogwild.engine.weights import Weights
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load, store, width
 
 _POSITION, _STOP, _PENDING = range(3)
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine.intrinsics import acquire, release
-from hogwild.engine.jit import compiled, inlined
-from hogwild.engine.lanes import CACHE_LINE, Value, add, add_atomically, load, store
+from hogwild.kernels.intrinsics import acquire, release
+from hogwild.kernels.jit import compiled, inlined
+from hogwild.kernels.lanes import CACHE_LINE, Value, add, add_atomically, load, store
 
 N_GLOBALS = 2  # coordinates -2 and -1: what every term touches, such as an intercept
 STRIPE = 4096  # floats under one merge lock: lock traffic against threads that merge at once

@@ -12,25 +12,23 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hogwild.analysis import planner
-from hogwild.analysis.planner import Layout
-from hogwild.engine import inputs, lanes, threads
-from hogwild.engine.matrix import Matrix
-from hogwild.engine.plan import Plan
+from hogwild.data import targets, validation
+from hogwild.data.matrix import Matrix
+from hogwild.data.store import Store
+from hogwild.data.targets import Targets
+from hogwild.engine import planner
+from hogwild.engine.estimator import EngineEstimator
+from hogwild.engine.loop import Loop
 from hogwild.engine.progress import Check, Progress, warn_unfinished
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.estimator import EngineEstimator
-from hogwild.io.store import Store
-from hogwild.linear import newton, precision, prediction, targets
-from hogwild.linear.driver import Driver, Solver
-from hogwild.linear.duals import scorer
-from hogwild.linear.gd import GradientDescent
+from hogwild.kernels import lanes
+from hogwild.linear import prediction
 from hogwild.linear.losses import Loss
-from hogwild.linear.problem import INTERCEPT_ROW, Examples, Problem
-from hogwild.linear.sdca import Sdca
-from hogwild.linear.sgd import Schedule, Sgd
+from hogwild.linear.objective import INTERCEPT_ROW, Examples, Problem
+from hogwild.linear.solvers import choice
+from hogwild.linear.solvers.base import LinearSolver
+from hogwild.linear.solvers.sgd import Schedule
 from hogwild.linear.stream import Stream
-from hogwild.linear.targets import Targets
 
 
 class LinearModel(EngineEstimator):
@@ -40,7 +38,7 @@ class LinearModel(EngineEstimator):
         "alpha": [Interval(Real, 0, None, closed="left")],
         "l1_ratio": [Interval(Real, 0, 1, closed="both")],
         "fit_intercept": ["boolean"],
-        "solver": [StrOptions({"auto", "sgd", "sdca", "gd"})],
+        "solver": [StrOptions(set(choice.SOLVERS))],
         "learning_rate": [StrOptions({"constant", "optimal", "decay"})],
         "eta0": [Interval(Real, 0, None, closed="neither"), None],
         "average": ["boolean"],
@@ -112,7 +110,9 @@ class LinearModel(EngineEstimator):
         ):
             X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
         sort = training and self.mode == "locked"
-        matrix = inputs.as_matrix(X, self._resources().real_threads, distinct=training, sort=sort)
+        matrix = validation.as_matrix(
+            X, self._resources().real_threads, distinct=training, sort=sort
+        )
         shape = matrix.n_rows, matrix.n_columns
         if 0 in shape:
             what = "feature(s)" if shape[0] else "sample(s)"
@@ -128,8 +128,8 @@ class LinearModel(EngineEstimator):
         total = encoded.weights.sum() if len(encoded.weights) else matrix.n_rows
         examples = Examples(
             matrix,
-            inputs.read_only(encoded.values),
-            inputs.read_only(encoded.weights),
+            validation.read_only(encoded.values),
+            validation.read_only(encoded.weights),
             1 / float(total or 1),
             self._loss(encoded.n_outputs),
         )
@@ -142,6 +142,7 @@ class LinearModel(EngineEstimator):
             self._resources().real_threads,
             matrix.n_rows,
             encoded.prior,
+            self.mode,
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -177,16 +178,11 @@ class LinearModel(EngineEstimator):
                 features = layout.origin if features is None else features[layout.origin]
             problem = self._problem(layout.matrix, encoded)
             start = self._starting_point(previous, problem, features, offset)
-            solver = self._solver(problem, layout, rng, start)
-            driver = Driver(solver, progress, self.tol, self.max_iter)
-            if isinstance(solver, newton.Newton):
-                # With next to no penalty, rounding can keep its slopes from certifying anything.
-                driver.successor = lambda: self._sdca(problem, layout, rng, start)
+            solver = choice.choose(self._request(), problem, layout, rng, start)
             if held is not None:
                 judge = self._problem(layout.matrix, encoded._replace(weights=held))
-                driver.held_out_loss = lambda model: scorer(judge, model.dtype).sweep(model).loss
-                driver.patience = self.n_iter_no_change
-            self._drive(driver, features, offset)
+                solver = choice.with_held_out(solver, judge)
+            self._solve(solver, progress, features, offset)
         return self
 
     def _starting_point(
@@ -208,60 +204,56 @@ class LinearModel(EngineEstimator):
         unpacked[INTERCEPT_ROW] = (previous["intercept_"] - offset) * self.fit_intercept
         return table
 
-    def _solver(
-        self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None
-    ) -> Solver:
-        unshared = Plan(self.mode, threads.threads_for(problem.matrix.cost, problem.n_threads))
-        if self.solver == "gd":
-            return GradientDescent(problem, unshared, start, self.eta0, self.max_iter)
-        if self._is_free_to_choose() and newton.suits(problem):
-            return newton.Newton(problem, layout.columns, unshared, start)
-        if self.solver == "sgd":
-            schedule = Schedule(self.learning_rate, self.eta0, self.average, self.sampling)
-            return Sgd(problem, layout.columns, layout.plan, rng, start, schedule)
-        return self._sdca(problem, layout, rng, start)
-
-    def _sdca(
-        self, problem: Problem, layout: Layout, rng: np.random.Generator, start: np.ndarray | None
-    ) -> Sdca:
-        dtype = precision.initial(problem, layout.columns, self.tol)
-        return Sdca(problem, layout.columns, layout.plan, rng, start, dtype)
-
-    def _is_free_to_choose(self) -> bool:
+    def _request(self) -> choice.Request:
         """Options about racing threads, or about epochs, ask for a stochastic solver."""
         racing = self.mode in ("atomic", "locked") or self.hot_features != "auto" or self._n_workers
-        return self.solver == "auto" and not (racing or self.tol is None or self.early_stopping)
+        stochastic = racing or self.tol is None or self.early_stopping
+        return choice.Request(
+            "sdca" if self.solver == "auto" and stochastic else self.solver,
+            self.tol,
+            self.max_iter,
+            Schedule(self.learning_rate, self.eta0, self.average, self.sampling),
+        )
 
-    def _drive(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
+    def _solve(
+        self, solver: LinearSolver, progress: Progress, features: np.ndarray | None, offset: float
+    ) -> None:
         def report(check: Check) -> bool | None:
-            self._adopt(driver, features, offset)
+            self._adopt(solver, loop, features, offset)
             return self.callback and self.callback(self, check)
 
-        driver.callback = report if self.callback else None
+        loop = Loop(
+            solver,
+            progress,
+            self.tol,
+            self.max_iter,
+            patience=self.n_iter_no_change if self.early_stopping else None,
+            callback=report if self.callback else None,
+        )
         try:
-            with np.errstate(all="ignore"):  # a diverging epoch is noticed, and undone or refused
-                finished = driver.run()
+            finished = loop.run()
         except KeyboardInterrupt:
-            if driver.n_iter:
-                self._adopt(driver, features, offset)
+            if loop.n_iter:
+                self._adopt(solver, loop, features, offset)
             raise
-        self._adopt(driver, features, offset)
+        self._adopt(solver, loop, features, offset)
         if not finished:
             textbook = self.solver_ in ("sgd", "gd")
             advice = "Raise max_iter, or use solver='auto'." if textbook else "Raise max_iter."
             warn_unfinished(self.n_iter_, self.gap_, self.tol or 0.0, advice, stacklevel=3)
 
-    def _adopt(self, driver: Driver, features: np.ndarray | None, offset: float) -> None:
-        solver = driver.solver
-        table = lanes.unpack(driver.model, solver.problem.n_outputs)
+    def _adopt(
+        self, solver: LinearSolver, loop: Loop, features: np.ndarray | None, offset: float
+    ) -> None:
+        table = lanes.unpack(loop.model, solver.problem.n_outputs)
         coefficients = np.zeros((self.n_features_in_, table.shape[1]))
         coefficients[slice(None) if features is None else features] = table[N_GLOBALS:]
         self.coef_, self.intercept_ = (
             self._shaped(coefficients),
             table[INTERCEPT_ROW].astype(float) + offset,
         )
-        self.n_iter_, self.objective_, self.gap_ = driver.n_iter, driver.objective, driver.gap
-        self.history_, self.plan_ = driver.progress.history, solver.plan
+        self.n_iter_, self.objective_, self.gap_ = loop.n_iter, loop.objective, loop.gap
+        self.history_, self.plan_ = loop.progress.history, solver.plan
         self.solver_ = solver.name
         self.n_samples_seen_ = solver.problem.n_rows
         self._record_work(*solver.work, self.n_samples_seen_)
@@ -275,7 +267,7 @@ class LinearModel(EngineEstimator):
             kept = np.flatnonzero(
                 encoded.weights
             )  # so that they do not count in the moments either
-            matrix = inputs.as_matrix(inputs.to_scipy(matrix)[kept], 1)
+            matrix = validation.as_matrix(validation.to_scipy(matrix)[kept], 1)
             encoded = encoded._replace(values=encoded.values[kept], weights=encoded.weights[kept])
         if not hasattr(self, "stream_"):
             self._begin_stream(encoded.n_outputs)

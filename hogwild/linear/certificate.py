@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine import sums, threads
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import add, load
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.linear.duals import Duals, DualSums, Factors
+from hogwild.kernels import sums, threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import add, load
 from hogwild.linear.losses import Softmax
-from hogwild.linear.problem import Problem
+from hogwild.linear.objective import Problem
+from hogwild.linear.passes import DualRows, DualSums, Factors
 
 
-def balancing(duals: Duals, totals: DualSums) -> Factors:
+def balancing(duals: DualRows, totals: DualSums) -> Factors:
     """The factors that make each output's duals sum to 0, if there is an intercept."""
     problem = duals.problem
     by_sign = np.ones((2, *problem.shape))
@@ -76,7 +76,7 @@ def within_l1_ball(problem: Problem, largest: np.ndarray) -> np.ndarray:
     return problem.l1 / np.maximum(largest, problem.l1)
 
 
-def bounds(duals: Duals, factors: Factors, model: np.ndarray | None) -> tuple[float, float]:
+def bounds(duals: DualRows, factors: Factors, model: np.ndarray | None) -> tuple[float, float]:
     """The model's objective, if one is given, and D at the duals that `factors` balance."""
     problem = duals.problem
     rows = duals.sweep(model, factors, multiply=True)

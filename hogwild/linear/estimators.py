@@ -11,10 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from hogwild.data import targets
+from hogwild.data.targets import Targets
 from hogwild.engine.progress import Check
-from hogwild.linear import losses, targets
+from hogwild.linear import losses
 from hogwild.linear.base import LinearModel
-from hogwild.linear.targets import Targets
 
 
 class HogwildClassifier(ClassifierMixin, LinearModel):

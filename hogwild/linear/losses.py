@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine.jit import compiled, inlined
-from hogwild.engine.lanes import (
+from hogwild.kernels.jit import compiled, inlined
+from hogwild.kernels.lanes import (
     Value,
     exp,
     if_positive,

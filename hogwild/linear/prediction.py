@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.engine import threads
-from hogwild.engine.inputs import read_only
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import add, load, store
-from hogwild.engine.matrix import Matrix
+from hogwild.data.matrix import Matrix
+from hogwild.data.validation import read_only
 from hogwild.engine.weights import plain
+from hogwild.kernels import threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import add, load, store
 
 
 def margins(

@@ -12,19 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.analysis import columns, planner
-from hogwild.analysis.columns import COUNT, SQUARES
-from hogwild.analysis.planner import Resources
-from hogwild.engine import lanes, order
+from hogwild.data import columns
+from hogwild.data.columns import COUNT, SQUARES
+from hogwild.data.matrix import Matrix
+from hogwild.engine import order, planner
 from hogwild.engine.engine import Engine, new_table
-from hogwild.engine.jit import compiled
-from hogwild.engine.lanes import load, sqrt
-from hogwild.engine.matrix import Matrix
 from hogwild.engine.order import Order
 from hogwild.engine.plan import Plan
+from hogwild.engine.planner import Resources
 from hogwild.engine.weights import N_GLOBALS, Weights
+from hogwild.kernels import lanes
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load, sqrt
 from hogwild.linear.losses import DUAL, soft_threshold
-from hogwild.linear.problem import INTERCEPT, INTERCEPT_ROW, Examples, Problem
+from hogwild.linear.objective import INTERCEPT, INTERCEPT_ROW, Examples, Problem
 
 _RATE = 0.7  # the margin that a row of new features can move: early progress against noise
 _CAUTION = 0.25  # in squared slopes, added to every G, so that a faint first gradient moves little
@@ -129,8 +130,7 @@ class Stream:
         self.n_rows += matrix.n_rows
         self.n_entries += len(matrix.values)
         self.weight += weight
-        rows = order.in_sequence(matrix.n_rows)
-        columns.moments(matrix, rows, problem.n_threads, examples.weights[:0], self.moments)
+        columns.moments(matrix, problem.n_threads, examples.weights[:0], into=self.moments)
 
         if len(matrix.values) < _ENTRIES_PER_COLUMN * matrix.n_columns:
             shared = replace(resources, hot_features=0)

@@ -1,1 +1,0 @@
-"""What the data allow: column statistics, the conflict graph, plans and bounds."""

@@ -1,1 +1,0 @@
-"""SDCA over Dask workers. `hogwild.dask` is its public face."""

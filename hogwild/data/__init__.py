@@ -1,0 +1,1 @@
+"""What users bring: matrices, targets and files, validated and in the form that kernels read."""

@@ -1,1 +1,0 @@
-"""Files: svmlight text, memory-mapped stores and models."""

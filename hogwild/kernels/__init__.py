@@ -1,0 +1,1 @@
+"""Compiling, caching and launching kernels. Only here are Numba's private names used."""

@@ -1,0 +1,166 @@
+"""The one `prange` loop, and how every task in the package reaches it.
+
+The loop calls a task by address. So it is compiled once rather than once per task, tasks may nest
+tuples, and plain threads can run the same code where Numba's pool is unsafe.
+"""
+
+import functools
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import joblib
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hogwild.kernels.intrinsics import fetch_add
+from hogwild.kernels.jit import cached, callee
+
+# Costs are counted in visits to one non-zero, about a nanosecond each.
+_COST_PER_THREAD = 50_000  # below this, waking a thread takes longer than the work it is given
+_COST_PER_GRAIN = 200_000  # balance between threads against traffic on the shared cursor
+_COST_PER_LAUNCH = 50_000_000  # how soon Ctrl-C is seen against how often threads are joined
+
+_I64 = ir.IntType(64)
+_pool_in_use = threading.Lock()
+_pool_owner = os.getpid()
+
+
+class Task(Protocol):
+    def work(self, thread: int, start: int, stop: int) -> None:
+        """Handle items [start, stop). One thread may get many such ranges."""
+
+
+_cpu_count = functools.cache(joblib.cpu_count)  # unlike Numba, joblib sees CPU quotas
+
+
+def available_threads(n_jobs: int | None = None) -> int:
+    """The most threads that `n_jobs` allows. Negative numbers count back from all, as in joblib."""
+    if n_jobs is None or n_jobs < 0:
+        cores = min(_cpu_count(), numba.config.NUMBA_NUM_THREADS)
+        return max(1, cores + 1 + (n_jobs or -1))
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 means no threads; use None, -1 or a positive number")
+    return min(n_jobs, numba.config.NUMBA_NUM_THREADS)
+
+
+def threads_for(cost: float, limit: int) -> int:
+    """How many threads a job of this cost can keep busy."""
+    return max(1, min(limit, int(cost // _COST_PER_THREAD)))
+
+
+def run(task: Task, n_items: int, n_threads: int, cost: float, grain: int | None = None) -> None:
+    """Hand out the items in ranges of `grain` to threads numbered below `n_threads`.
+
+    `cost` is that of all items together. Where a grain is given, all `n_threads` threads start.
+    """
+    item_cost = max(cost / max(n_items, 1), 1.0)
+    if grain is None:
+        n_threads = threads_for(cost, n_threads)
+        grain = int(min(_COST_PER_GRAIN, cost / (4 * n_threads)) / item_cost) + 1
+    stride = grain * n_threads * (int(_COST_PER_LAUNCH / (grain * item_cost)) + 1)
+    for start in range(0, n_items, stride):
+        cursor = np.array([start, 0])
+        _start((task, cursor, min(start + stride, n_items), grain), n_threads)
+        if cursor[1]:
+            raise RuntimeError(f"the kernel {type(task).__name__} raised an exception")
+
+
+def _start(job: tuple[Any, ...], n_threads: int) -> None:
+    # GNU OpenMP kills a forked child that enters the pool, and workqueue aborts on two callers.
+    inherited = os.getpid() != _pool_owner or multiprocessing.parent_process() is not None
+    if n_threads == 1:
+        _launch(job, 0, 0)
+    elif inherited or not _pool_in_use.acquire(blocking=False):
+        with ThreadPoolExecutor(n_threads) as threads:
+            list(threads.map(lambda thread: _launch(job, 0, thread), range(n_threads)))
+    else:
+        try:
+            _start_in_pool(job, n_threads)
+        finally:
+            _pool_in_use.release()
+
+
+def _start_in_pool(job: tuple[Any, ...], n_threads: int) -> None:
+    previous = numba.get_num_threads()
+    try:
+        numba.set_num_threads(n_threads)
+        _launch(job, _fan_out_address(), n_threads)
+    finally:
+        numba.set_num_threads(previous)
+
+
+@callee
+def _drain(job: tuple[Any, ...], thread: int) -> None:
+    task, cursor, stop, grain = job
+    while True:
+        start = fetch_add(cursor, 0, grain)
+        if start >= stop:
+            return
+        task.work(thread, start, min(start + grain, stop))
+
+
+@intrinsic
+def _call(typing: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
+    """Call the C function `void(int64, int64, int64)` at an address."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = ir.FunctionType(ir.VoidType(), [_I64] * 3).as_pointer()
+        builder.call(builder.inttoptr(values[0], pointer), values[1:])
+
+    return types.void(*[types.int64] * 4), lower
+
+
+@intrinsic
+def _addresses(typing: Any, job: Any) -> Any:
+    """The addresses of a C function that drains a job, and of the job on the caller's stack."""
+    _drain.compile((job, types.int64))
+    drain = _drain.overloads[job, types.int64]
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = cgutils.alloca_once_value(builder, values[0])
+        entry = ir.Function(builder.module, ir.FunctionType(ir.VoidType(), [_I64] * 3), "entry")
+        entry.linkage = "internal"
+        body = ir.IRBuilder(entry.append_basic_block())
+        loaded = body.load(body.inttoptr(entry.args[0], slot.type))
+        context.add_linking_libs([drain.library])
+        status, _ = context.call_internal_no_propagate(
+            body, drain.fndesc, drain.signature, [loaded, entry.args[1]]
+        )
+        with body.if_then(status.is_error):  # only under NUMBA_BOUNDSCHECK
+            cursor = context.make_array(job[1])(context, body, body.extract_value(loaded, 1))
+            body.store(_I64(1), body.gep(cursor.data, [_I64(1)]))
+        body.ret_void()
+        pair = [builder.ptrtoint(entry, _I64), builder.ptrtoint(slot, _I64)]
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return types.UniTuple(types.int64, 2)(job), lower
+
+
+@cached(parallel=True)
+def _fan_out(entry: int, job: int, n_threads: int) -> None:
+    for thread in numba.prange(n_threads):
+        _call(entry, job, thread, 0)
+
+
+@functools.cache
+def _fan_out_address() -> int:
+    signature = (types.int64,) * 3
+    _fan_out.compile(signature)
+    return types.CompileResultWAP(_fan_out.overloads[signature]).address
+
+
+@cached(no_cfunc_wrapper=True, _nrt=False)
+def _launch(job: tuple[Any, ...], fan_out: int, threads: int) -> None:
+    """Run a job on `threads` threads of the pool or, with no `fan_out`, as thread `threads`."""
+    entry, payload = _addresses(job)
+    if fan_out:
+        _call(fan_out, entry, payload, threads)
+    else:
+        _call(entry, payload, threads, 0)

@@ -1,0 +1,33 @@
+"""What a linear model needs from a solver, beyond what the outer loop does."""
+
+import math
+
+from hogwild.engine.loop import Reading, Solver
+from hogwild.engine.plan import Plan
+from hogwild.kernels import threads
+from hogwild.linear.objective import OVERFLOW, Problem
+
+
+class LinearSolver(Solver):
+    """Its `model` is a table of the problem's: see `Problem.new_table`."""
+
+    name: str
+    problem: Problem
+
+    @property
+    def plan(self) -> Plan:
+        """Unless threads share weights, they only split the passes."""
+        n_threads = threads.threads_for(self.problem.matrix.cost, self.problem.n_threads)
+        return Plan(self.problem.mode, n_threads)
+
+    @property
+    def work(self) -> tuple[float, int]:
+        """Passes over the rows so far, and floats merged."""
+        raise NotImplementedError
+
+
+def reading(objective: float, bound: float, negligible: float = 0.0) -> Reading:
+    """No objective is below 0, so one that is `negligible` needs no other bound."""
+    if not math.isfinite(objective):
+        raise ValueError(OVERFLOW)
+    return Reading(objective, max(bound, 0.0), solved=objective <= negligible)

@@ -1,0 +1,1 @@
+"""Newton's method, the solver for narrow or badly conditioned data."""

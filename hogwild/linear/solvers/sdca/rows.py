@@ -1,0 +1,155 @@
+"""SDCA's work on the rows: one lock-free pass, then more over the rows that still move."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from hogwild.data import columns
+from hogwild.data.columns import Columns
+from hogwild.engine import order, planner
+from hogwild.engine.engine import Engine
+from hogwild.engine.plan import Plan
+from hogwild.kernels import lanes
+from hogwild.linear.objective import Problem
+from hogwild.linear.passes import DualRows, Duals, DualSums
+from hogwild.linear.solvers.sdca.step import DualStep
+
+_RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a tenth of the total
+_MAX_RESTLESS_SHARE = 0.5  # with more such rows than this, a whole new epoch does as well
+_EPOCH_OVERHEAD, _MAX_SPARE_PASSES = 100_000, 30  # in non-zeros, and in passes
+_MAX_SWEEPS = 64  # each has the fixed cost of a launch
+_MIN_SWEEP_COST = 100_000  # in non-zeros, a few times that fixed cost
+
+
+class Rows(DualRows, Protocol):
+    """Where SDCA's rows and their duals live: on this machine, or on a cluster."""
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def table(self) -> np.ndarray: ...
+
+    @property
+    def work(self) -> tuple[float, int]: ...
+
+    def replan(self, plan: Plan) -> None: ...
+
+    def ascend(
+        self,
+        scale: np.ndarray,
+        mean: np.ndarray,
+        coupling: np.ndarray,
+        rescaled: bool,
+        least_curvature: float,
+        boldness: float = 1.0,
+        rounds: float = 1.0,
+    ) -> DualSums: ...
+
+    def undo(self) -> None: ...
+
+
+class Ascent(Duals):
+    """Duals that can be improved. `table` holds the weights that they imply."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        plan: Plan,
+        dtype: np.dtype,
+        rng: np.random.Generator,
+        undoable: bool = False,
+    ) -> None:
+        n_rows, own = problem.matrix.n_rows, problem.shape if problem.l1 else ()
+        super().__init__(problem, lanes.zeros(n_rows, problem.shape, dtype))
+        self._rng, self._undoable = rng, undoable
+        self._lean, self._square = lanes.zeros(n_rows, own, dtype), lanes.zeros(n_rows, own, dtype)
+        self._residual = np.empty(n_rows, dtype)
+        self._saved = np.empty_like(self.values)
+        self._passes = 0.0
+        self.engine = Engine(plan, problem.new_table(dtype))
+
+    @property
+    def plan(self) -> Plan:
+        return self.engine.plan
+
+    @property
+    def table(self) -> np.ndarray:
+        return self.engine.table
+
+    @property
+    def work(self) -> tuple[float, int]:
+        return self._passes, self.engine.merged_floats
+
+    def replan(self, plan: Plan) -> None:
+        self.engine = self.engine.replanned(plan)
+
+    def describe(self) -> Columns:
+        problem = self.problem
+        return columns.describe(problem.matrix, problem.n_threads, problem.examples.weights)
+
+    def ascend(
+        self,
+        scale: np.ndarray,
+        mean: np.ndarray,
+        coupling: np.ndarray,
+        rescaled: bool,
+        least_curvature: float,
+        boldness: float = 1.0,
+        rounds: float = 1.0,
+    ) -> DualSums:
+        """Run an epoch of whole rounds, or of part of one. A row stands for `boldness` rows."""
+        problem, n_rows = self.problem, len(self.values)
+        if self.plan.n_threads > 1 or self._undoable:
+            self._saved[:] = self.values
+        rule = DualStep(
+            problem.examples._replace(unit=boldness * problem.examples.unit),
+            self.values,
+            scale,
+            mean,
+            coupling,
+            self._lean,
+            self._square,
+            rescaled,
+            least_curvature,
+            self._residual,
+        )
+        share = min(rounds, 1.0)
+        # On small data the Python between epochs costs more than a few passes, which save epochs.
+        spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)
+        for _ in range(math.ceil(rounds)):
+            rows = order.shuffled(n_rows, self._rng)._replace(length=math.ceil(share * n_rows))
+            self.engine.run(rule, rows, problem.row_cost)
+            self._passes += share
+            rule = rule._replace(rescaled=False)
+            if spare and self.plan.n_threads == 1:
+                self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
+            self._sweep_restless(rule, 1 + spare)
+        return self.sums()
+
+    def _sweep_restless(self, rule: DualStep, budget: int) -> None:
+        """Support vectors, or duplicates with different labels, need many more steps than most."""
+        problem, n_rows = self.problem, len(self.values)
+        restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
+        count = int(np.count_nonzero(restless))
+        if not 0 < count < _MAX_RESTLESS_SHARE * n_rows:
+            return
+        rows, cost = np.flatnonzero(restless), count * problem.row_cost
+        n_sweeps = min(budget * n_rows // count, _MAX_SWEEPS)
+        period = planner.period_among(
+            count / n_rows, self.plan, problem.matrix.row_length, bool(problem.shape)
+        )
+        if planner.is_for_one_thread(cost, self.plan):
+            period = count
+        # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
+        short = self.plan.n_threads == 1 and cost < _MIN_SWEEP_COST
+        for _ in range(1 if short else n_sweeps):
+            self._visit(rule, np.tile(rows, n_sweeps) if short else rows, period)
+
+    def _visit(self, rule: DualStep, rows: np.ndarray, period: int) -> None:
+        self.engine.run(rule, order.shuffled_subset(rows, self._rng), self.problem.row_cost, period)
+        self._passes += len(rows) / len(self.values)
+
+    def undo(self) -> None:
+        self.values[:] = self._saved

@@ -1,0 +1,1 @@
+"""The conflict graph, and what the theory of HOGWILD! makes of it."""
