@@ -158,23 +158,88 @@ def test_a_second_process_compiles_nothing():
     assert int(run_python(code)) == 0
 
 
-def test_editing_a_callee_in_another_file_empties_the_cache(install):
-    work = "from hogwild.engine import inputs; inputs.as_matrix(np.eye(2), 1)"
+def test_an_edit_recompiles_only_the_kernels_that_use_it(install):
+    work = "from hogwild.data import validation; validation.as_matrix(np.eye(2), 1)"
     code = COMPILES.format(folder=str(install), work=work)
-    assert (
-        int(run_python(code, NUMBA_CACHE_DIR="")) > 0 == int(run_python(code, NUMBA_CACHE_DIR=""))
-    )
-    with (install / "hogwild/engine/lanes.py").open("a") as source:
-        source.write("# edited\n")
     assert int(run_python(code, NUMBA_CACHE_DIR="")) > 0
+    for file, old, new, recompiles in [
+        ("data/svmlight/decimal.py", "MAX_DIGITS = 18", "MAX_DIGITS = 17", False),
+        ("kernels/intrinsics.py", '"add", at, x, "monotonic"', '"add", at, x, "seq_cst"', True),
+    ]:
+        source = install / "hogwild" / file
+        assert old in source.read_text()
+        source.write_text(source.read_text().replace(old, new))
+        assert (int(run_python(code, NUMBA_CACHE_DIR="")) > 0) == recompiles
+
+
+RULE = """
+import sys; sys.path.insert(0, {folder!r}); sys.dont_write_bytecode = True
+from typing import NamedTuple
+import numpy as np
+from numba.core import event
+from hogwild.kernels import threads
+from hogwild.kernels.jit import compiled
+import helper
+
+def define(factor):
+    @compiled
+    class Rule(NamedTuple):
+        out: np.ndarray
+        def work(self, thread, start, stop):
+            self.out[0] = factor * helper.shifted({number})
+    return Rule
+
+def answer(rule):
+    threads.run(rule, 1, 1, 1)
+    return rule.out[0]
+
+with event.install_recorder("numba:compile") as compiles:
+    print(*(answer(define(factor)(np.zeros(1, int))) for factor in {factors}))
+print(bool(compiles.buffer))
+"""
+
+
+@pytest.fixture
+def own_rule(tmp_path):
+    """Run a user's kernel, with a helper from a second file and a constant from a third."""
+
+    def run(number=1, operator="+", shift=10, factors=(1,)):
+        (tmp_path / "settings.py").write_text(f"SHIFT = {shift}")
+        (tmp_path / "helper.py").write_text(
+            "from hogwild.kernels.jit import inlined\nfrom settings import SHIFT\n"
+            f"shifted = inlined(lambda x: x {operator} SHIFT)"
+        )
+        code = RULE.format(folder=str(tmp_path), number=number, factors=factors)
+        return " ".join(run_python(code, NUMBA_CACHE_DIR=str(tmp_path / "cache")).split())
+
+    return run
+
+
+def test_a_users_kernel_follows_its_sources(own_rule):
+    assert own_rule() == "11 True"
+    assert own_rule() == "11 False"
+    assert own_rule(2) == "12 True"
+    assert own_rule(2, "*") == "20 True"
+    assert own_rule(2, "*", 7) == "14 True"
+    assert own_rule(2, "*", 7, factors=(1, 3)) == "14 42 True"  # as a notebook's cell, run again
+
+
+def test_a_damaged_cache_is_compiled_again(own_rule, tmp_path):
+    own_rule()
+    (file,) = tmp_path.rglob("*.nbc")
+    whole = file.read_bytes()
+    for damaged in b"", whole[:2000], whole[:2000] + bytes([whole[2000] ^ 1]) + whole[2001:]:
+        file.write_bytes(damaged)
+        assert own_rule() == "11 True"
+    assert own_rule() == "11 False"
 
 
 def test_nowhere_to_write(install):
     # Files in place of the folders stop root too, as permissions would not.
-    for folder in [*install.glob("hogwild/*/"), install / "hogwild"]:
+    for folder in list(install.glob("hogwild/**/")):
         (folder / "__pycache__").touch()
     work = "assert hogwild.HogwildClassifier().fit(np.eye(2), [0, 1]).gap_ <= 1e-3"
     code = COMPILES.format(folder=str(install), work=work)
     nowhere = os.devnull + "/home"
     assert int(run_python(code, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="")) > 0
-    assert not list(install.rglob("*.nbi"))
+    assert not list(install.rglob("*.nbc"))

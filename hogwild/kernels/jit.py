@@ -1,23 +1,21 @@
-"""How kernels are compiled and cached.
+"""How kernels are compiled.
 
 A kernel is a method of a NamedTuple that holds its arrays and scalars. Numba specialises on the
 tuple's class and field types, which, unlike function arguments and jitclasses, it can cache.
 """
 
 import contextlib
-import functools
-import hashlib
 import inspect
+from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba import types
-from numba.core import caching
-from numba.core.runtime import rtsys
 from numba.core.typing import templates
 from numba.extending import lower_builtin, register_jitable
+
+from hogwild.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -31,6 +29,7 @@ _OPTIONS = {
 }
 _INLINED = {**_OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
 _methods: dict[tuple[type, str], type] = {}
+_definitions: Counter[tuple[str, ...]] = Counter()
 
 
 def inlined(function: Function) -> Function:
@@ -50,6 +49,12 @@ def inlined_exactly(function: Function) -> Function:
 
 def compiled(cls: Class) -> Class:
     """Let kernels call the methods of a NamedTuple."""
+    # Numba's dispatcher tells tuples apart by name and fields alone. A class that is defined again,
+    # as in a notebook, would run the old one's code.
+    identity = cls.__name__, *cls._fields  # type: ignore[attr-defined]
+    if earlier := _definitions[identity]:
+        cls.__name__ += f"_{earlier + 1}"
+    _definitions[identity] += 1
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and member.__module__ == cls.__module__:
             _methods[cls, name] = _method_template(inlined(member))
@@ -98,53 +103,7 @@ def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(nogil=True, **options)(function)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-            dispatcher._cache = _PackageCache(function)
+            dispatcher._cache = KernelCache(function)
         return dispatcher
 
     return decorate
-
-
-@functools.cache
-def _source_hash() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    kernels = (text for text in map(Path.read_bytes, sources) if b"kernels.jit" in text)
-    return hashlib.sha256(Path(__file__).read_bytes() + b"".join(kernels)).hexdigest()
-
-
-class _PackageCache(caching.FunctionCache):
-    """Numba's cache, stale when any kernel's source changes, with one index per signature.
-
-    Numba watches only the entry point's own file, and numbers the entries of a shared index, so
-    two processes that compile different signatures at once can overwrite each other's code.
-    """
-
-    def _select(self, signature: Any, codegen: Any) -> None:
-        key = repr((signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK))
-        name = f"{self._impl.filename_base}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
-        self._cache_file = _CacheFile(self._cache_path, name, _source_hash())
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import every implementation it has, which only compiling needs."""
-        rtsys.initialize(context)
-        self._select(signature, context.codegen())
-        return self._load_overload(signature, context)
-
-    def _save_overload(self, signature: Any, result: Any) -> None:
-        self._select(signature, result.codegen)
-        with contextlib.suppress(OSError):  # a full disk must not fail a fit
-            super()._save_overload(signature, result)
-
-
-class _CacheFile(caching.IndexDataCacheFile):
-    """Holds one entry, and writes the code first, so that a fresh index never names stale code."""
-
-    def __init__(self, folder: str, name: str, stamp: str) -> None:
-        super().__init__(folder, name, stamp)
-        self._entry = self._data_name(1)
-
-    def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._entry, data)
-        self._save_index({None: self._entry})
-
-    def load(self, key: Any) -> Any:
-        return super().load(None)

@@ -1,0 +1,104 @@
+"""Machine code on disk: one file for each kernel and signature, used only if it is fresh and whole.
+
+Numba's own cache watches just the entry point's file, trusts what it reads, and numbers the entries
+of a shared index, so that two processes can overwrite each other's code.
+"""
+
+import contextlib
+import functools
+import hashlib
+import io
+import itertools
+import pickle
+import secrets
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import bytecode, caching
+from numba.core.runtime import rtsys
+from numba.core.serialize import NumbaPickler
+
+from hogwild.kernels.fingerprint import fingerprint
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+# Numba tells functions of one name apart by a counter. If every process counted from 1, two rules
+# called `Rule` could get the same symbol, and the one loaded first would run for both.
+bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    """What shapes all kernels though none names it: these files extend the compiler itself."""
+    extensions = (Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py"))
+    return f"{numba.__version__} {np.__version__}".encode() + b"".join(extensions)
+
+
+def _classes(kinds: Any) -> Iterator[type]:
+    """The NamedTuple classes in some Numba types, at any depth."""
+    for kind in kinds:
+        if isinstance(kind, types.BaseNamedTuple):
+            yield kind.instance_class
+        if isinstance(kind, types.BaseTuple):
+            yield from _classes(kind)
+
+
+class KernelCache(caching.FunctionCache):
+    """A file holds a digest of the kernel's sources and of the code, and then the code."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Numba would also import all that only compiling needs
+        classes = list(_classes(signature))
+        # Stale, damaged, absent or unreadable: the answer to each is to compile.
+        with contextlib.suppress(Exception):
+            sources = fingerprint([self._py_func, *classes])
+            content = self._file(signature, context.codegen()).read_bytes()
+            digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if sources and digest == _digest(sources, code):
+                return self._impl.rebuild(context, _loads(code, classes))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        classes = list(_classes(signature))
+        sources = fingerprint([self._py_func, *classes])
+        if not sources or result.library.has_dynamic_globals:
+            return
+        code = _dumps(self._impl.reduce(result), classes)
+        with contextlib.suppress(OSError):  # a full disk must not fail a fit
+            self._impl.locator.ensure_cache_path()
+            with self._cache_file._open_for_write(self._file(signature, result.codegen)) as file:
+                file.write(_digest(sources, code) + code)
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        key = signature, list(_classes(signature)), codegen.magic_tuple(), numba.config.BOUNDSCHECK
+        name = hashlib.sha256(repr((key, sys.implementation.cache_tag)).encode()).hexdigest()[:20]
+        return Path(self._cache_path, f"{self._py_func.__name__}-{name}.nbc")
+
+
+def _digest(sources: str, code: bytes) -> bytes:
+    return hashlib.sha256(_toolchain() + sources.encode() + code).digest()
+
+
+def _dumps(code: Any, classes: list[type]) -> bytes:
+    """The signature's classes are pickled as their positions, so they need not be importable."""
+    positions = {id(cls): position for position, cls in enumerate(classes)}
+
+    class Pickler(NumbaPickler):
+        def persistent_id(self, value: Any) -> int | None:
+            return positions.get(id(value))
+
+    Pickler(file := io.BytesIO()).dump(code)
+    return file.getvalue()
+
+
+def _loads(code: bytes, classes: list[type]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, position: int) -> type:
+            return classes[position]
+
+    return Unpickler(io.BytesIO(code)).load()
