@@ -1,52 +1,91 @@
 """Model files: JSON and plain arrays in a zip archive, never a pickle. See docs/formats.md."""
 
-import dataclasses
 import json
 import os
 import zipfile
 import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-import hogwild
+from hogwild.completion.estimator import MatrixCompletion
 from hogwild.data.atomic import replacing
 from hogwild.engine.plan import Plan
 from hogwild.engine.progress import Check
+from hogwild.linear.coefficients import Coefficients
+from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.stream import Stream
 
-FORMAT, VERSION = "hogwild-model", 1
+FORMAT, VERSION = "hogwild-model", 2
 _HEADER = "model.json"
-_ESTIMATORS = ("HogwildClassifier", "HogwildRegressor", "MatrixCompletion")
-_RECORDS: dict[str, Any] = {"Plan": Plan, "Stream": Stream, "Check": Check}
 
 
-def save_model(model: Any, path: str | os.PathLike[str]) -> None:
+class Schema(NamedTuple):
+    """What a file holds of one class. Its keys are fixed for ever; the attributes may be renamed.
+
+    An estimator's parameters are saved too, and an attribute that it lacks is left out. Any other
+    class is built from its fields, as keyword arguments.
+    """
+
+    kind: Any
+    fields: dict[str, str]  # each key in the file, and the attribute that it holds
+
+
+def _fitted(keys: str) -> dict[str, str]:
+    return {key: f"{key}_" for key in keys.split()}
+
+
+def _plain(keys: str) -> dict[str, str]:
+    return {key: key for key in keys.split()}
+
+
+_ENGINE = _fitted("n_iter n_passes merge_work history plan")
+_LINEAR = {
+    **_ENGINE,
+    **_fitted("n_features_in feature_names_in intercept objective gap solver n_samples_seen"),
+    **_fitted("stream n_shards bytes_per_round"),
+    "coef": "_coefficients",
+}
+_CLASSIFIER = _LINEAR | _fitted("classes multilabel sparse_output")
+_COMPLETION = {
+    **_ENGINE,
+    **_fitted("users items rated rating_range mean scale"),
+    **_fitted("user_factors item_factors user_bias item_bias"),
+}
+SCHEMAS = {
+    "HogwildClassifier": Schema(HogwildClassifier, _CLASSIFIER),
+    "HogwildRegressor": Schema(HogwildRegressor, _LINEAR),
+    "MatrixCompletion": Schema(MatrixCompletion, _COMPLETION),
+    "Pipeline": Schema(Pipeline, {}),
+    "Check": Schema(Check, _plain("epoch seconds objective gap held_out")),
+    "Plan": Schema(
+        Plan, _plain("mode n_threads n_hot period damping collisions simulated back_offs")
+    ),
+    "Stream": Schema(
+        Stream,
+        _plain("table moments seed head_start n_rows n_entries weight target_mean target_variance"),
+    ),
+}
+_NAMES = {schema.kind: name for name, schema in SCHEMAS.items()}
+
+
+def save_model(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) -> None:
     """Write a fitted estimator. The file at `path` is replaced whole, or not at all.
 
-    A callback, or a `random_state` that is not a number, is saved as None.
+    With `resumable=False`, the state that only `partial_fit` needs is left out. A callback, or a
+    `random_state` that is not a number, is saved as None.
     """
-    name = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in _ESTIMATORS), None)
-    if name is None:
-        raise TypeError(
-            f"save_model takes one of {', '.join(_ESTIMATORS)}, not {type(model).__name__}"
-        )
+    if not isinstance(model, BaseEstimator) or _name_of(model) is None:
+        known = ", ".join(name for kind, name in _NAMES.items() if issubclass(kind, BaseEstimator))
+        raise TypeError(f"save_model takes one of {known}, not {type(model).__name__}")
     check_is_fitted(model)
-    parameters = {key: getattr(model, key) for key in getattr(hogwild, name)._get_param_names()}
-    for key in "callback", "random_state":
-        if key in parameters and not np.isscalar(parameters[key]):
-            parameters[key] = None
-    fitted = {key: value for key, value in vars(model).items() if _is_fitted_attribute(key)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        header = {
-            "format": FORMAT,
-            "version": VERSION,
-            "estimator": name,
-            "parameters": {key: _encode(value, archive) for key, value in parameters.items()},
-            "fitted": {key: _encode(value, archive) for key, value in fitted.items()},
-        }
-        archive.writestr(_HEADER, json.dumps(header))
+        content = _Writer(archive, left_out=() if resumable else ("stream",)).encode(model)
+        archive.writestr(_HEADER, json.dumps({"format": FORMAT, "version": VERSION, **content}))
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:
@@ -54,9 +93,11 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                header = json.loads(archive.read(_HEADER))
+                header, reader = json.loads(archive.read(_HEADER)), _Reader(archive)
                 if header["version"] <= VERSION:
-                    return _restore(header, archive)
+                    for version in range(header["version"], VERSION):
+                        _MIGRATIONS[version](header, reader.decode)
+                    return reader.estimator(header)
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not a hogwild model ({error})") from error
     raise ValueError(
@@ -77,90 +118,147 @@ _DAMAGE = (
 )
 
 
-def _is_fitted_attribute(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
+def _name_of(value: Any) -> str | None:
+    """A subclass is saved as its nearest base with a schema."""
+    return next((_NAMES[kind] for kind in type(value).__mro__ if kind in _NAMES), None)
 
 
-def _restore(header: dict[str, Any], archive: zipfile.ZipFile) -> Any:
-    if header["estimator"] not in _ESTIMATORS or not all(
-        map(_is_fitted_attribute, header["fitted"])
-    ):
-        raise ValueError("it names an unknown estimator or attribute")
-    parameters = {key: _decode(value, archive) for key, value in header["parameters"].items()}
-    model = getattr(hogwild, header["estimator"])(**parameters)
-    model.__dict__.update({key: _decode(value, archive) for key, value in header["fitted"].items()})
-    return model
+class _Writer(NamedTuple):
+    """Turns a value into JSON, and puts its arrays in the archive."""
 
+    archive: zipfile.ZipFile
+    left_out: tuple[str, ...]
 
-def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.ndarray):
-        return _encode_array(value, archive)
-    if isinstance(value, Check | Plan | Stream):
-        fields = (
-            value._asdict()
-            if isinstance(value, Check)
-            else {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+    def encode(self, value: Any) -> Any:
+        if name := _name_of(value):
+            return self._object(name, value)
+        match value:
+            case np.generic():
+                return value.item()
+            case np.ndarray():
+                return self._array(value)
+            case Coefficients():
+                features, rows = map(self._array, value.in_use())
+                return {"n_features": value.n_features, "features": features, "rows": rows}
+            case dict():
+                return {"pairs": [self.encode(list(pair)) for pair in value.items()]}
+            case tuple():
+                return {"tuple": self.encode(list(value))}
+            case list():
+                return [self.encode(item) for item in value]
+            case None | str() | int() | float():
+                return value
+        raise TypeError(
+            f"a model file cannot hold {value!r}; use numbers or strings for labels and ids"
         )
-        return {
-            "record": type(value).__name__,
-            "fields": {key: _encode(item, archive) for key, item in fields.items()},
+
+    def _object(self, name: str, value: Any) -> dict[str, Any]:
+        kind, attributes = SCHEMAS[name]
+        fields = {
+            key: self.encode(getattr(value, attribute))
+            for key, attribute in attributes.items()
+            if key not in self.left_out and hasattr(value, attribute)
         }
-    if isinstance(value, dict):
-        return {
-            "pairs": [
-                [_encode(key, archive), _encode(item, archive)] for key, item in value.items()
-            ]
-        }
-    if isinstance(value, list):
-        return [_encode(item, archive) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise TypeError(
-        f"a model file cannot hold {value!r}; use numbers or strings for labels and ids"
-    )
+        if not issubclass(kind, BaseEstimator):
+            return {"record": name, "fields": fields}
+        parameters = {key: getattr(value, key) for key in kind._get_param_names()}
+        for key in "callback", "random_state":
+            if key in parameters and not np.isscalar(parameters[key]):
+                parameters[key] = None
+        parameters = {key: self.encode(item) for key, item in parameters.items()}
+        return {"estimator": name, "parameters": parameters, "fitted": fields}
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype == object:
+            return {"objects": self.encode(array.tolist())}
+        if array.ndim == 2 and array.strides[0] < array.strides[1]:
+            return {"transposed": self._array(array.T)}
+        if array.dtype.kind == "f" and 4 * np.count_nonzero(array) < array.size:
+            places = np.flatnonzero(array)
+            values = self._array(array.flat[places])
+            return {"shape": array.shape, "places": self._array(places), "values": values}
+        name = f"{len(self.archive.filelist)}.npy"
+        with self.archive.open(name, "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, array, allow_pickle=False)
+        return {"array": name}
 
 
-def _encode_array(array: np.ndarray, archive: zipfile.ZipFile) -> Any:
-    if array.dtype == object:
-        return {"objects": _encode(array.tolist(), archive)}
-    if array.ndim == 2 and array.strides[0] < array.strides[1]:
-        return {"transposed": _encode_array(array.T, archive)}
-    if array.dtype.kind == "f" and 4 * np.count_nonzero(array) < array.size:  # hashed or L1 models
-        places = np.flatnonzero(array)
-        parts = {"places": places, "values": array.flat[places]}
-        return {
-            "shape": array.shape,
-            **{key: _encode_array(part, archive) for key, part in parts.items()},
-        }
-    name = f"{len(archive.filelist)}.npy"
-    with archive.open(name, "w", force_zip64=True) as member:
-        np.lib.format.write_array(member, array, allow_pickle=False)
-    return {"array": name}
+class _Reader(NamedTuple):
+    archive: zipfile.ZipFile
 
-
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
-    match value:
-        case {"array": name}:
-            with archive.open(name) as member:
-                array = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):  # the checksum is verified only at the end
-                    raise ValueError(f"{name} is longer than its header says")
+    def decode(self, value: Any) -> Any:
+        match value:
+            case {"array": name}:
+                with self.archive.open(name) as member:
+                    array = np.lib.format.read_array(member, allow_pickle=False)
+                    if member.read(1):  # the checksum is verified only at the end
+                        raise ValueError(f"{name} is longer than its header says")
+                    return array
+            case {"shape": shape, "places": places, "values": values}:
+                nonzero = self.decode(values)
+                array = np.zeros(shape, nonzero.dtype)
+                array.flat[self.decode(places)] = nonzero
                 return array
-        case {"shape": shape, "places": places, "values": values}:
-            nonzero = _decode(values, archive)
-            array = np.zeros(shape, nonzero.dtype)
-            array.flat[_decode(places, archive)] = nonzero
-            return array
-        case {"transposed": inner}:
-            return _decode(inner, archive).T
-        case {"objects": items}:
-            return np.array(items, object)
-        case {"record": name, "fields": fields}:
-            return _RECORDS[name](**{key: _decode(item, archive) for key, item in fields.items()})
-        case {"pairs": pairs}:
-            return dict(pairs)
-        case list():
-            return [_decode(item, archive) for item in value]
-    return value
+            case {"transposed": inner}:
+                return self.decode(inner).T
+            case {"objects": items}:
+                return np.array(items, object)
+            case {"n_features": n_features, "features": features, "rows": rows}:
+                return Coefficients.of(n_features, self.decode(features), self.decode(rows))
+            case {"estimator": _}:
+                return self.estimator(value)
+            case {"record": name, "fields": fields}:
+                return SCHEMAS[name].kind(**self._attributes(name, fields))
+            case {"pairs": pairs}:
+                return dict(self.decode(pairs))
+            case {"tuple": items}:
+                return tuple(self.decode(items))
+            case list():
+                return [self.decode(item) for item in value]
+        return value
+
+    def estimator(self, saved: dict[str, Any]) -> Any:
+        name, parameters = saved["estimator"], saved["parameters"]
+        if name not in SCHEMAS:
+            raise ValueError(f"it names an unknown estimator, {name}")
+        model = SCHEMAS[name].kind(**{key: self.decode(item) for key, item in parameters.items()})
+        vars(model).update(self._attributes(name, saved["fitted"]))
+        return model
+
+    def _attributes(self, name: str, fields: dict[str, Any]) -> dict[str, Any]:
+        attributes = SCHEMAS[name].fields
+        if unknown := fields.keys() - attributes.keys():
+            raise ValueError(f"this release knows no {min(unknown)!r} in a {name}")
+        return {attributes[key]: self.decode(item) for key, item in fields.items()}
+
+
+# A migration rewrites a header as the next format has it. It may put arrays straight into it.
+
+
+def _from_format_1(header: dict[str, Any], decode: Callable[[Any], Any]) -> None:
+    """Format 1 held every attribute that ends in an underscore, and `coef_` for all features."""
+    known = SCHEMAS[header["estimator"]].fields
+    fitted = {name[:-1]: value for name, value in header["fitted"].items() if name[:-1] in known}
+    header["fitted"] = fitted
+    if "coef" in fitted:
+        fitted["coef"] = _coefficients_from_format_1(
+            fitted["coef"], fitted["n_features_in"], decode
+        )
+
+
+def _coefficients_from_format_1(
+    saved: dict[str, Any], n_features: int, decode: Callable[[Any], Any]
+) -> dict[str, Any]:
+    inner = saved.get("transposed", saved)
+    if "places" not in inner:
+        return {"n_features": n_features, "features": None, "rows": np.atleast_2d(decode(saved)).T}
+    shape = (1, *inner["shape"])[-2:]
+    axes = np.unravel_index(decode(inner["places"]), shape)
+    outputs, features = axes if inner is saved else axes[::-1]
+    used, places = np.unique(features, return_inverse=True)
+    rows = np.zeros((len(used), shape[0] if inner is saved else shape[1]))
+    rows[places, outputs] = decode(inner["values"])
+    return {"n_features": n_features, "features": used, "rows": rows}
+
+
+_MIGRATIONS = {1: _from_format_1}

@@ -1,11 +1,13 @@
 """The forms that data come in, good and bad."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
-from tests.support import estimator, objective, small
+from tests.support import REGRESSION, estimator, objective, small
 
 X, Y = small()
 X = sparse.csr_matrix((3 * X.toarray()).round())
@@ -99,10 +101,32 @@ def test_a_matrix_of_zeros():
     assert model.intercept_[0] == pytest.approx(np.log(7 / 3), abs=1e-3)
 
 
-def test_a_constant_target():
-    np.testing.assert_allclose(
-        estimator("squared_error").fit(X, np.full(len(Y), 2.5)).predict(X), 2.5
-    )
+@pytest.mark.parametrize("weights", [None, np.arange(len(Y)) / 7])
+@pytest.mark.parametrize("loss", REGRESSION)
+def test_a_constant_target_stops_at_once(loss, weights):
+    y = np.full(len(Y), 7.3)
+    if weights is not None:
+        y[0] = 1e9  # has no weight
+    for form in X, X.toarray():
+        model = estimator(loss).fit(form, y, weights)
+        assert (model.n_iter_, model.gap_) == (1, 0)
+        np.testing.assert_array_equal(model.predict(form), 7.3)
+
+
+def test_sparse_labels_give_sparse_predictions():
+    labels = sparse.random_array((len(Y), 1000), density=0.002, rng=0, format="csr").ceil()
+    model = estimator("hinge", alpha=1.0).fit(X, labels)
+    model.intercept_[:3] = 0
+    rows = X[np.arange(40_000) % len(Y)]
+    expected = model.decision_function(X) > 0
+    tracemalloc.start()
+    predicted = model.predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60e6
+    assert expected.any()
+    np.testing.assert_array_equal(predicted[-len(Y) - 40 : -40].toarray(), expected)
+    assert isinstance(model.fit(X, labels.toarray()).predict(X), np.ndarray)
 
 
 @pytest.mark.parametrize("width", [5_000, 20_000_000])

@@ -1,9 +1,13 @@
 import json
+import tracemalloc
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import hogwild
 from tests.support import ROOT, estimator, run_python, small
@@ -11,6 +15,8 @@ from tests.support import ROOT, estimator, run_python, small
 
 def assert_equal(first, second):
     assert type(first) is type(second) or isinstance(first, np.generic)
+    if hasattr(first, "coef_"):
+        np.testing.assert_array_equal(first.coef_, second.coef_)
     if hasattr(first, "__dict__"):
         first, second = (
             {k: v for k, v in vars(each).items() if k[0] != "_"} for each in (first, second)
@@ -51,6 +57,65 @@ def test_a_wide_model_is_small_on_disk(tmp_path):
     assert_equal(model, hogwild.load_model(tmp_path / "model"))
 
 
+@pytest.mark.parametrize(("width", "n_classes"), [(2**22, 100), (2**31 - 1, 2), (2**31 - 1, 300)])
+def test_memory_follows_the_columns_in_use(tmp_path, width, n_classes):
+    rng, y = np.random.default_rng(0), np.arange(600) % n_classes
+    indices = rng.integers(width, size=(n_classes, 10))[y]  # unsorted, and each class's own
+    X = sparse.csr_matrix((np.ones(6000), indices.ravel(), np.arange(601) * 10), (600, width))
+    unseen = sparse.csr_matrix(([1.0, 1.0], [0, width - 1], [0, 2]), (1, width))
+    model = estimator("hinge", alpha=0.01, warm_start=True)
+    model.fit(*small(n_classes=min(n_classes, 3))).set_params(warm_start=False)  # compiles
+    tracemalloc.start()
+    hogwild.save_model(model.fit(X, y), tmp_path / "model")
+    loaded = hogwild.load_model(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+    np.testing.assert_array_equal(loaded.decision_function(unseen).ravel(), model.intercept_)
+    refitted = loaded.set_params(warm_start=True).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6
+    assert refitted.objective_ == pytest.approx(model.objective_, rel=1e-3)
+    assert n_classes == 300 or refitted.score(X, y) == 1
+
+
+@pytest.mark.parametrize("n_rows", [1, 60_000])
+def test_a_wide_model_predicts_with_its_coef_even_once_that_is_edited(n_rows):
+    X, y = small(n_classes=3)
+    wide = sparse.csr_matrix((X.data, X.indices * 100_000 + 7, X.indptr), (len(y), 2_000_000))
+    model = estimator("hinge").fit(wide[:, :1_500_000], y)
+    model._widen(2_000_000)
+    rows = wide[np.arange(n_rows) % len(y)]
+    margins = model.decision_function(rows)
+    np.testing.assert_allclose(margins, rows @ model.coef_.T + model.intercept_)
+    model.coef_[:] *= 2
+    np.testing.assert_allclose(model.decision_function(rows), 2 * margins - model.intercept_)
+    model.coef_ = np.zeros((3, 2_000_000))
+    np.testing.assert_array_equal(model.decision_function(rows)[0], model.intercept_)
+    model.coef_ = np.zeros((3, 5))
+    with pytest.raises(ValueError, match="shapes"):
+        model.predict(rows)
+
+
+def test_a_model_for_serving_leaves_the_stream_out(tmp_path):
+    X, y = small(500, 200)
+    model = estimator("log_loss").partial_fit(X, y, classes=[-1, 1])
+    hogwild.save_model(model, tmp_path / "whole")
+    hogwild.save_model(model, tmp_path / "served", resumable=False)
+    assert (tmp_path / "served").stat().st_size < (tmp_path / "whole").stat().st_size / 2
+    served = hogwild.load_model(tmp_path / "served")
+    np.testing.assert_array_equal(served.decision_function(X), model.decision_function(X))
+    assert served.partial_fit(X, y).n_samples_seen_ == 1000
+
+
+def test_a_pipeline_is_saved_if_all_its_steps_can_be(tmp_path):
+    X, y = small()
+    pipeline = make_pipeline(estimator("hinge")).fit(X, y)
+    hogwild.save_model(pipeline, tmp_path / "model")
+    with pytest.raises(TypeError, match="cannot hold Normalizer"):
+        hogwild.save_model(make_pipeline(Normalizer(), pipeline[0]), tmp_path / "model")
+    assert_equal(hogwild.load_model(tmp_path / "model")[0], pipeline[0])
+
+
 @pytest.fixture
 def saved(tmp_path):
     hogwild.save_model(estimator("hinge").fit(*small()), tmp_path / "m.model")
@@ -75,7 +140,7 @@ def test_damage_is_refused_by_name_or_is_harmless(saved):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "format 2.*upgrade"), ({"estimator": "load_model"}, "unknown estimator")],
+    [({"version": 3}, "format 3.*upgrade"), ({"estimator": "load_model"}, "unknown estimator")],
 )
 def test_newer_or_foreign_files(saved, change, message):
     with zipfile.ZipFile(saved) as archive:

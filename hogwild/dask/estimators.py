@@ -43,7 +43,7 @@ class _OnCluster(LinearModel):
         with self._unchanged_on_error() as previous:
             self.n_features_in_ = X.shape[1]
             encoder, offset = self._survey(client, blocks)
-            encoder.__dict__.pop("coef_", None)
+            encoder.__dict__.pop("_coefficients", None)
             shards = Shards(client, blocks, encoder, offset)
 
             def begin() -> ClusterSdca:

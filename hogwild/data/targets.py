@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from hogwild.data.validation import NO_WEIGHTS
+from hogwild.data.validation import NO_WEIGHTS, as_matrix, to_scipy
 from hogwild.kernels import lanes
 
 
@@ -16,6 +16,10 @@ class Targets(NamedTuple):
     n_outputs: int
     prior: np.ndarray  # see Problem
     strata: np.ndarray | None = None  # each row's class, where it has exactly one
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights.sum() if len(self.weights) else len(self.values))
 
     @property
     def width(self) -> int:
@@ -61,6 +65,12 @@ def numbers(y: Any, n_rows: int) -> np.ndarray:
     return y.astype(np.float64)
 
 
+def mean(y: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted mean. That of a constant is exact, so that nothing is left to fit."""
+    anchor = y[weights.argmax() if len(weights) else 0]
+    return float(anchor + np.average(y - anchor, weights=weights if len(weights) else None))
+
+
 def labels(y: Any, n_rows: int) -> np.ndarray:
     """A vector of labels, or a boolean matrix with a column for each label."""
     if isinstance(y, list) and y and isinstance(y[0], tuple) and len(set(map(len, y))) > 1:
@@ -71,14 +81,14 @@ def labels(y: Any, n_rows: int) -> np.ndarray:
     _check_length(y if y.ndim else y[None], n_rows)
     if y.ndim != 2 or y.shape[1] == 1:
         return y if y.ndim == 1 else column_or_1d(y, warn=True)
-    y = (
-        y.astype(np.int8).toarray()
-        if sparse.issparse(y) and np.isin(y.tocsr().data, (0, 1)).all()
-        else y
-    )
-    if sparse.issparse(y) or not np.isin(y, (0, 1)).all():
+    if y.dtype == bool and not sparse.issparse(y):
+        return y
+    if sparse.issparse(y):
+        y = to_scipy(as_matrix(y, 1))
+    values = y.data if sparse.issparse(y) else y
+    if not ((values == 0) | (values == 1)).all():
         raise ValueError("Unknown label type: a 2-D y must hold only 0 and 1, one column per label")
-    return y.astype(bool)
+    return y.astype(bool).toarray() if sparse.issparse(y) else y.astype(bool)
 
 
 def encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +156,8 @@ def one_of_many(places: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> 
 
 
 def any_of_many(indicator: np.ndarray, weights: np.ndarray) -> Targets:
-    shares = np.average(indicator, axis=0, weights=weights if weights.any() else None)
+    weighed = weights if weights.any() else np.ones(len(indicator))
+    shares = np.einsum("i,ij->j", weighed / weighed.sum(), indicator)  # with no copy in floats
     signs = lanes.pack(2 * indicator.view(np.int8) - 1, np.int8)
     return Targets(signs, weights, indicator.shape[1], lanes.pack(shares[None], float)[0])
 

@@ -11,6 +11,7 @@ from hogwild.kernels.jit import compiled, inlined
 from hogwild.kernels.lanes import load, store
 
 MAX_FEATURES = 2**31 - 1
+_SORT_BELOW = 10  # columns per non-zero
 _OUTSIDE, _NOT_FINITE, _UNSORTED, _REPEATED, _ZERO = range(5)
 
 
@@ -76,6 +77,8 @@ def as_matrix(
         raise ValueError(f"X holds a column index outside its {matrix.n_columns} columns")
     if faults[_NOT_FINITE]:
         raise ValueError("Input X contains NaN or infinity")
+    # Looking for repeats takes memory for every column, which sorting does not.
+    sort = sort or (distinct and matrix.n_columns > _SORT_BELOW * len(matrix.values))
     if faults[_UNSORTED] and distinct and not sort:
         n_threads = max(1, min(n_threads, len(matrix.values) // matrix.n_columns))
         last_row = np.zeros((n_threads, matrix.n_columns), np.uint32)

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""How the classifier and the regressor train."""
 
 import math
 from collections.abc import Callable
@@ -7,35 +7,32 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import Tags, check_array
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hogwild.data import targets, validation
 from hogwild.data.matrix import Matrix
-from hogwild.data.store import Store
 from hogwild.data.targets import Targets
 from hogwild.engine import planner
-from hogwild.engine.estimator import EngineEstimator
 from hogwild.engine.loop import Loop
 from hogwild.engine.progress import Check, Progress, warn_unfinished
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.kernels import lanes
-from hogwild.linear import prediction
+from hogwild.linear.coefficients import Coefficients
 from hogwild.linear.losses import Loss
 from hogwild.linear.objective import INTERCEPT_ROW, Examples, Problem
+from hogwild.linear.predictor import LinearPredictor
 from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.base import LinearSolver
 from hogwild.linear.solvers.sgd import Schedule
 from hogwild.linear.stream import Stream
 
 
-class LinearModel(EngineEstimator):
+class LinearModel(LinearPredictor):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **EngineEstimator._parameter_constraints,
+        **LinearPredictor._parameter_constraints,
         "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
         "alpha": [Interval(Real, 0, None, closed="left")],
+        "C": [Interval(Real, 0, None, closed="right"), None],
         "l1_ratio": [Interval(Real, 0, 1, closed="both")],
         "fit_intercept": ["boolean"],
         "solver": [StrOptions(set(choice.SOLVERS))],
@@ -53,6 +50,7 @@ class LinearModel(EngineEstimator):
     loss: str
     penalty: str | None
     alpha: float
+    C: float | None
     l1_ratio: float
     fit_intercept: bool
     solver: str
@@ -65,9 +63,6 @@ class LinearModel(EngineEstimator):
     validation_fraction: float
     n_iter_no_change: int
     callback: Callable[[Any, Check], bool | None] | None
-    coef_: np.ndarray
-    intercept_: np.ndarray
-    n_features_in_: int
     stream_: Stream
 
     def _loss(self, n_outputs: int) -> Loss:
@@ -86,46 +81,12 @@ class LinearModel(EngineEstimator):
     def _n_outputs(self) -> int:
         return 1
 
-    def _shaped(self, coefficients: np.ndarray) -> np.ndarray:
-        """`coef_`, from an array of shape (features, outputs)."""
-        return coefficients.T
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
-
-    def _read(self, X: Any, *, reset: bool, training: bool) -> tuple[Matrix, np.ndarray | None]:
-        """The validated matrix and, for a store, the feature that each of its columns holds."""
-        original, origin = X, None
-        if isinstance(X, Store):
-            X, origin = X.matrix, X.features
-            if training and origin.max() >= original.n_features:
-                raise ValueError("a store cannot be trained on with fewer features than it holds")
-        elif not sparse.issparse(X) and not (
-            type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
-        ):
-            X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
-        sort = training and self.mode == "locked"
-        matrix = validation.as_matrix(
-            X, self._resources().real_threads, distinct=training, sort=sort
-        )
-        shape = matrix.n_rows, matrix.n_columns
-        if 0 in shape:
-            what = "feature(s)" if shape[0] else "sample(s)"
-            raise ValueError(
-                f"Found array with 0 {what} (shape={shape}) while a minimum of 1 is required."
-            )
-        validate_data(self, original, reset=reset, skip_check_array=True)
-        return matrix, origin
-
-    def _problem(self, matrix: Matrix, encoded: Targets) -> Problem:
+    def _problem(self, matrix: Matrix, encoded: Targets, total_weight: float = 0.0) -> Problem:
+        """`total_weight` is the sum of all the user's weights, if `encoded` has other ones."""
         ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
-        alpha = float(self.alpha) if self.penalty else 0.0
-        total = encoded.weights.sum() if len(encoded.weights) else matrix.n_rows
+        total = encoded.total_weight
+        alpha = self.alpha if self.C is None else 1 / (self.C * (total_weight or total or 1))
+        alpha = float(alpha) if self.penalty else 0.0
         examples = Examples(
             matrix,
             validation.read_only(encoded.values),
@@ -165,6 +126,7 @@ class LinearModel(EngineEstimator):
             if self.early_stopping:
                 kept, held = targets.hold_out(encoded, self.validation_fraction, rng)
                 encoded = encoded._replace(weights=kept)
+            total_weight = encoded.total_weight
             if len(encoded.weights):  # a mean of 1 keeps SGD's steps apart from their scale
                 encoded = encoded._replace(weights=encoded.weights / encoded.weights.mean())
 
@@ -176,7 +138,7 @@ class LinearModel(EngineEstimator):
             )
             if layout.origin is not None:
                 features = layout.origin if features is None else features[layout.origin]
-            problem = self._problem(layout.matrix, encoded)
+            problem = self._problem(layout.matrix, encoded, total_weight)
             start = self._starting_point(previous, problem, features, offset)
             solver = choice.choose(self._request(), problem, layout, rng, start)
             if held is not None:
@@ -188,9 +150,9 @@ class LinearModel(EngineEstimator):
     def _starting_point(
         self, previous: dict[str, Any], problem: Problem, features: np.ndarray | None, offset: float
     ) -> np.ndarray | None:
-        if not self.warm_start or "coef_" not in previous:
+        if not self.warm_start or "_coefficients" not in previous:
             return None
-        coefficients = np.atleast_2d(previous["coef_"]).T
+        coefficients = previous["_coefficients"]
         expected = self.n_features_in_, problem.n_outputs
         if coefficients.shape != expected or not np.array_equal(
             previous.get("classes_", 0), getattr(self, "classes_", 0)
@@ -200,7 +162,7 @@ class LinearModel(EngineEstimator):
             )
         table = problem.new_table(np.float64)
         unpacked = lanes.unpack(table, problem.n_outputs)
-        unpacked[N_GLOBALS:] = coefficients if features is None else coefficients[features]
+        unpacked[N_GLOBALS:] = coefficients.take(features)
         unpacked[INTERCEPT_ROW] = (previous["intercept_"] - offset) * self.fit_intercept
         return table
 
@@ -246,12 +208,8 @@ class LinearModel(EngineEstimator):
         self, solver: LinearSolver, loop: Loop, features: np.ndarray | None, offset: float
     ) -> None:
         table = lanes.unpack(loop.model, solver.problem.n_outputs)
-        coefficients = np.zeros((self.n_features_in_, table.shape[1]))
-        coefficients[slice(None) if features is None else features] = table[N_GLOBALS:]
-        self.coef_, self.intercept_ = (
-            self._shaped(coefficients),
-            table[INTERCEPT_ROW].astype(float) + offset,
-        )
+        self._coefficients = Coefficients.of(self.n_features_in_, features, table[N_GLOBALS:])
+        self.intercept_ = table[INTERCEPT_ROW].astype(float) + offset
         self.n_iter_, self.objective_, self.gap_ = loop.n_iter, loop.objective, loop.gap
         self.history_, self.plan_ = loop.progress.history, solver.plan
         self.solver_ = solver.name
@@ -282,7 +240,7 @@ class LinearModel(EngineEstimator):
         self.solver_ = "adagrad"
 
     def _begin_stream(self, n_outputs: int) -> None:
-        fitted = hasattr(self, "coef_")
+        fitted = self.__sklearn_is_fitted__()
         self.n_samples_seen_ = self.n_samples_seen_ if fitted else 0
         # For the usual losses, the mean squared slope is about the objective.
         slopes = self.objective_ if fitted and self.objective_ > 0 else 0.0
@@ -299,22 +257,3 @@ class LinearModel(EngineEstimator):
         """`coef_` is a view of the stream's state: a copy would cost a pass over all features."""
         table = lanes.unpack(self.stream_.table, n_outputs)
         self.coef_, self.intercept_ = self._shaped(table[N_GLOBALS:]), table[INTERCEPT_ROW]
-
-    def _margins(self, X: Any) -> np.ndarray:
-        if not hasattr(self, "coef_"):
-            check_is_fitted(self)
-        matrix, features = self._read(X, reset=False, training=False)
-        coefficients = np.atleast_2d(self.coef_).T
-        if (
-            len(coefficients) != self.n_features_in_
-            or coefficients.shape[1:] != self.intercept_.shape
-        ):
-            raise ValueError(
-                "coef_ and intercept_ no longer have the shapes that they were fitted with"
-            )
-        if features is not None:
-            known = features < len(coefficients)
-            coefficients = coefficients[features * known] * known[:, None]
-        return prediction.margins(
-            matrix, coefficients, self.intercept_, self._resources().real_threads
-        )

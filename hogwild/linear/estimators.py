@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
@@ -22,6 +23,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
     """A linear SVM or logistic regression, for two classes, many classes or many labels.
 
     Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
+    `C`, if given, sets alpha to 1 / (C · Σ sᵢ).
     `loss` is "hinge", "squared_hinge" or "log_loss". Many classes are trained together: by softmax
     for "log_loss", and otherwise each against the rest.
     """
@@ -38,6 +40,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
+        C: float | None = None,
         l1_ratio: float = 0.15,
         fit_intercept: bool = True,
         solver: str = "auto",
@@ -64,6 +67,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
     class_weight: dict[Any, float] | str | None
     classes_: np.ndarray
     multilabel_: bool
+    sparse_output_: bool  # whether the labels came as a sparse matrix
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -75,6 +79,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
         return losses.named("softmax" if exclusive else self.loss)
 
     def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
+        self.sparse_output_ = sparse.issparse(y)
         y = targets.labels(y, n_rows)
         self.multilabel_ = y.ndim == 2
         if self.multilabel_:
@@ -113,7 +118,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one AdaGrad pass over a batch. The first call needs every label in `classes`."""
-        first = not hasattr(self, "coef_")
+        first = not self.__sklearn_is_fitted__()
         if not hasattr(self, "stream_"):
             self._validate_params()
         with self._unchanged_on_error():
@@ -122,6 +127,8 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
                     "class_weight='balanced' needs all the data; give partial_fit a dict"
                 )
             matrix, features = self._read(X, reset=first, training=True)
+            if first:
+                self.sparse_output_ = sparse.issparse(y)
             y, weights = (
                 targets.labels(y, matrix.n_rows),
                 targets.sample_weights(sample_weight, matrix.n_rows),
@@ -166,13 +173,15 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
         margins = self._margins(X)
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
-    def predict(self, X: Any) -> np.ndarray:
-        margins = self.decision_function(X)
-        if self.multilabel_:
-            return (margins > 0).astype(int)
-        return self.classes_[
-            (margins > 0).view(np.uint8) if margins.ndim == 1 else margins.argmax(axis=1)
-        ]
+    def predict(self, X: Any) -> Any:
+        """Each row's class or, for many labels, a 0/1 matrix that is sparse if y was."""
+        blocks = self._scorer(X).blocks()
+        if not self.multilabel_:
+            return self.classes_[np.concatenate([_winners(margins) for margins in blocks])]
+        if getattr(self, "sparse_output_", False):
+            parts = [sparse.csr_matrix(margins > 0) for margins in blocks]
+            return sparse.vstack(parts, format="csr", dtype=int)
+        return np.concatenate([margins > 0 for margins in blocks], dtype=int)
 
     def _has_probabilities(self) -> bool:
         if self.loss != "log_loss":
@@ -194,10 +203,15 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
         return self._linked(X, log_expit, log_softmax)
 
 
+def _winners(margins: np.ndarray) -> np.ndarray:
+    return (margins[:, 0] > 0).view(np.uint8) if margins.shape[1] == 1 else margins.argmax(axis=1)
+
+
 class HogwildRegressor(RegressorMixin, LinearModel):
     """Linear least squares, Huber or support vector regression.
 
     Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
+    `C`, if given, sets alpha to 1 / (C · Σ sᵢ).
     `loss` is "squared_error", or "huber" or "epsilon_insensitive", which both take `epsilon`.
     """
 
@@ -213,6 +227,7 @@ class HogwildRegressor(RegressorMixin, LinearModel):
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
+        C: float | None = None,
         l1_ratio: float = 0.15,
         fit_intercept: bool = True,
         solver: str = "auto",
@@ -249,10 +264,8 @@ class HogwildRegressor(RegressorMixin, LinearModel):
     def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
         y = targets.numbers(y, n_rows)
         # The intercept is free, so a mean of 1e6 can be taken out before it costs precision.
-        offset = (
-            np.average(y, weights=weights if len(weights) else None) if self.fit_intercept else 0.0
-        )
-        return self._batch_targets(y, weights, n_rows, offset), float(offset)
+        offset = targets.mean(y, weights) if self.fit_intercept else 0.0
+        return self._batch_targets(y, weights, n_rows, offset), offset
 
     def _batch_targets(
         self, y: Any, weights: np.ndarray, n_rows: int, offset: float = 0.0
@@ -264,7 +277,7 @@ class HogwildRegressor(RegressorMixin, LinearModel):
         if not hasattr(self, "stream_"):
             self._validate_params()
         with self._unchanged_on_error():
-            matrix, features = self._read(X, reset=not hasattr(self, "coef_"), training=True)
+            matrix, features = self._read(X, reset=not self.__sklearn_is_fitted__(), training=True)
             weights = targets.sample_weights(sample_weight, matrix.n_rows)
             self._learn(matrix, features, self._batch_targets(y, weights, matrix.n_rows))
         return self

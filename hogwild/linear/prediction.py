@@ -1,5 +1,6 @@
 """X times the coefficients, in parallel."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +12,39 @@ from hogwild.kernels import threads
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, load, store
 
+_MARGINS_AT_ONCE = 1 << 21  # for predictions, which are far smaller than their margins
 
-def margins(
-    matrix: Matrix, coefficients: np.ndarray, intercepts: np.ndarray, n_threads: int
-) -> np.ndarray:
-    """Shape (rows, outputs), for coefficients of shape (columns, outputs)."""
-    if coefficients.dtype != np.float64 or (
-        coefficients.shape[1] > 1 and coefficients.strides[1] != 8
-    ):
-        coefficients = np.ascontiguousarray(coefficients, np.float64)
-    coefficients = coefficients.view(np.ndarray)
-    coefficients.flags.writeable = False
-    result = np.empty((matrix.n_rows, coefficients.shape[1]))
-    task = _Margins(matrix, coefficients, read_only(intercepts.astype(np.float64)), result)
-    threads.run(task, matrix.n_rows, n_threads, matrix.cost * (1 + result.shape[1] / 4))
-    return result
+
+class Scorer:
+    """The margins of a matrix's rows, for coefficients of shape (columns, outputs)."""
+
+    def __init__(
+        self, matrix: Matrix, coefficients: np.ndarray, intercepts: np.ndarray, n_threads: int
+    ) -> None:
+        if coefficients.dtype != np.float64 or (
+            coefficients.shape[1] > 1 and coefficients.strides[1] != 8
+        ):
+            coefficients = np.ascontiguousarray(coefficients, np.float64)
+        self._coefficients = coefficients.view(np.ndarray)
+        self._coefficients.flags.writeable = False
+        self._matrix, self._intercepts, self._n_threads = matrix, read_only(intercepts), n_threads
+
+    def margins(self) -> np.ndarray:
+        """Shape (rows, outputs)."""
+        return self._margins_of(self._matrix)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The same, some rows at a time."""
+        matrix, size = self._matrix, _MARGINS_AT_ONCE // len(self._intercepts) + 1
+        for start in range(0, matrix.n_rows, size):
+            yield self._margins_of(matrix._replace(indptr=matrix.indptr[start : start + size + 1]))
+
+    def _margins_of(self, matrix: Matrix) -> np.ndarray:
+        result = np.empty((matrix.n_rows, len(self._intercepts)))
+        task = _Margins(matrix, self._coefficients, self._intercepts, result)
+        cost = self._matrix.row_cost * matrix.n_rows * (1 + result.shape[1] / 4)
+        threads.run(task, matrix.n_rows, self._n_threads, cost)
+        return result
 
 
 @compiled
