@@ -1,5 +1,6 @@
 """The estimators, as the client sees them."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -7,13 +8,13 @@ from typing import Any, Self
 import dask
 import dask.array as da
 import numpy as np
-from distributed import Client, Future, get_client
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from hogwild.dask import cluster
 from hogwild.dask.shards import Shards
-from hogwild.dask.solver import ClusterSdca, surviving
+from hogwild.dask.solver import ClusterSdca
 from hogwild.data import targets, validation
 from hogwild.engine.progress import Progress
 from hogwild.kernels import lanes
@@ -22,7 +23,7 @@ from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 
 
 class _OnCluster(LinearModel):
-    def _survey(self, client: Client, blocks: list[Future]) -> tuple[LinearModel, float]:
+    def _survey(self, shards: Shards) -> tuple[LinearModel, float]:
         """The estimator that encodes targets on the workers, and the offset that it takes out."""
         raise NotImplementedError
 
@@ -38,45 +39,54 @@ class _OnCluster(LinearModel):
         self._validate_params()
         if self.solver not in ("auto", "sdca") or self.early_stopping:
             raise ValueError("on Dask the solver is sdca, and early_stopping is not available")
-        client, progress, rng = get_client(), Progress(self.verbose), self._rng()
-        blocks = client.compute(_blocks(X, y, sample_weight))
-        with self._unchanged_on_error() as previous:
+        if not isinstance(X, da.Array) or X.ndim != 2:
+            raise TypeError(
+                "X must be a 2-D Dask array; for data in memory use the plain estimators"
+            )
+        if np.isnan(X.shape[1]):
+            raise ValueError(
+                "X has an unknown number of columns; call X.compute_chunk_sizes() first"
+            )
+        progress, rng = Progress(self.verbose), self._rng()
+        with (
+            self._unchanged_on_error() as previous,
+            cluster.current_client() as client,
+            contextlib.closing(Shards(client, X, y, sample_weight)) as shards,
+        ):
             self.n_features_in_ = X.shape[1]
-            encoder, offset = self._survey(client, blocks)
-            encoder.__dict__.pop("_coefficients", None)
-            shards = Shards(client, blocks, encoder, offset)
-
-            def begin() -> ClusterSdca:
-                census = shards.load(rng)
-                if census.weight == 0:
-                    raise ValueError("all sample weights are zero")
-                n_outputs = encoder._n_outputs()
-                no_rows = validation.csr(
-                    np.zeros(1, int), np.zeros(0, int), np.zeros(0), X.shape[1]
-                )
-                values = np.zeros((0, *lanes.shape_for(n_outputs)))
-                encoded = targets.Targets(
-                    values, validation.NO_WEIGHTS, n_outputs, census.positives / census.weight
-                )
-                problem = replace(self._problem(no_rows, encoded), n_rows=census.n_rows)
-                return ClusterSdca(
-                    problem,
-                    shards,
-                    census,
-                    rng,
-                    self._starting_point(previous, problem, None, offset),
-                    self.tol,
-                )
-
-            try:
-                solver = surviving(begin)
-                shards.bytes = shards.exchanges = 0
-                self._solve(solver, progress, None, offset)
-            finally:
-                shards.close()
+            solver, offset = cluster.surviving(lambda: self._begin(shards, rng, previous))
+            shards.bytes = 0
+            self._solve(solver, progress, None, offset)
             self.plan_, self.n_shards_ = solver.ascent.local_plans[0], len(shards)
             self.bytes_per_round_ = shards.bytes / self.n_iter_
         return self
+
+    def _begin(
+        self, shards: Shards, rng: np.random.Generator, previous: dict[str, Any]
+    ) -> tuple[ClusterSdca, float]:
+        """The solver, with its shards in place, and the offset taken out of the targets."""
+        shards.load(rng)
+        encoder, offset = self._survey(shards)
+        encoder.__dict__.pop("_coefficients", None)
+        census = shards.call("prepare", encoder, offset)
+        if census.weight == 0:
+            raise ValueError("all sample weights are zero")
+
+        def reload() -> None:
+            shards.load(rng)
+            shards.call("prepare", encoder, offset)
+
+        n_outputs = encoder._n_outputs()
+        no_rows = validation.csr(
+            np.zeros(1, int), np.zeros(0, int), np.zeros(0), self.n_features_in_
+        )
+        values = np.zeros((0, *lanes.shape_for(n_outputs)))
+        encoded = targets.Targets(
+            values, validation.NO_WEIGHTS, n_outputs, census.positives / census.weight
+        )
+        problem = replace(self._problem(no_rows, encoded, census.weight), n_rows=census.n_rows)
+        start = self._starting_point(previous, problem, None, offset)
+        return ClusterSdca(problem, shards, census, reload, rng, start, self.tol), offset
 
     def _by_block(self, method: str, X: Any) -> Any:
         """A lazy Dask array for a Dask array, and otherwise the plain result."""
@@ -89,10 +99,11 @@ class _OnCluster(LinearModel):
         pairs = zip(X.to_delayed().ravel(), X.chunks[0], strict=True)
         parts = [
             da.from_delayed(
-                dask.delayed(_apply)(shared, block), (size, *example.shape[1:]), example.dtype
+                dask.delayed(_apply)(shared, block, example[:0]),
+                (size, *example.shape[1:]),
+                example.dtype,
             )
             for block, size in pairs
-            if size
         ]
         return da.concatenate(parts)
 
@@ -100,54 +111,29 @@ class _OnCluster(LinearModel):
         return self._by_block("predict", X)
 
 
-def _apply(function: Callable[[Any], np.ndarray], block: Any) -> np.ndarray:
-    return function(block)
+def _apply(function: Callable[[Any], np.ndarray], block: Any, empty: np.ndarray) -> np.ndarray:
+    return function(block) if block.shape[0] else empty
 
 
-def _blocks(X: Any, y: Any, weights: Any) -> list[Any]:
-    if not isinstance(X, da.Array) or X.ndim != 2:
-        raise TypeError("X must be a 2-D Dask array; for data in memory use the plain estimators")
-    if np.isnan(X.shape).any():
-        raise ValueError("X has chunks of unknown size; call X.compute_chunk_sizes() first")
-    columns = [X.rechunk({1: -1}).to_delayed().ravel()]
-    for name, array in ("y", y), ("sample_weight", weights):
-        if array is None and name != "y":
-            columns.append([None] * X.numblocks[0])
-            continue
-        if not dask.is_dask_collection(array):  # Dask cannot choose chunks for strings
-            array = da.from_array(np.asarray(array), chunks=-1)
-        array = da.asarray(array)
-        if array.shape[:1] != X.shape[:1]:
-            raise ValueError(f"{name} has shape {array.shape}, but X has {X.shape[0]} rows")
-        columns.append(array.rechunk((X.chunks[0], *array.shape[1:])).to_delayed().ravel())
-    return [
-        dask.delayed(tuple)(list(parts))
-        for *parts, size in zip(*columns, X.chunks[0], strict=True)
-        if size
-    ]
-
-
-def _label_totals(block: tuple[Any, Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _label_totals(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each class and its weight or, for many labels a row, one such row."""
-    _, y, weights = block
-    y, weights = targets.labels(y, len(y)), targets.sample_weights(weights, len(y))
+    y = targets.labels(y, len(y))
     if y.ndim == 2:
         return y[:1], np.ones(1)
     classes, places = targets.encode(y)
     return classes, targets.totals_by_class(places, weights, len(classes))
 
 
-def _target_totals(block: tuple[Any, Any, Any]) -> tuple[float, float]:
-    _, y, weights = block
-    y, weights = targets.numbers(y, len(y)), targets.sample_weights(weights, len(y))
-    return (float(y @ weights), float(weights.sum())) if len(weights) else (float(y.sum()), len(y))
+def _mean_and_weight(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    y, weight = targets.numbers(y, len(y)), weights.sum() if len(weights) else len(y)
+    return targets.mean(y, weights) if weight else 0.0, weight
 
 
 class DaskHogwildClassifier(_OnCluster, HogwildClassifier):
     """`HogwildClassifier`, trained on a Dask cluster."""
 
-    def _survey(self, client: Client, blocks: list[Future]) -> tuple[LinearModel, float]:
-        found = client.gather(client.map(_label_totals, blocks))
+    def _survey(self, shards: Shards) -> tuple[LinearModel, float]:
+        found = shards.call("survey", _label_totals)
         labels, totals = map(np.concatenate, zip(*found, strict=True))
         self._targets(labels, totals, len(labels))  # sets the classes, as all the rows would
         encoder = self._local()
@@ -172,6 +158,7 @@ class DaskHogwildClassifier(_OnCluster, HogwildClassifier):
 class DaskHogwildRegressor(_OnCluster, HogwildRegressor):
     """`HogwildRegressor`, trained on a Dask cluster."""
 
-    def _survey(self, client: Client, blocks: list[Future]) -> tuple[LinearModel, float]:
-        total, weight = np.sum(client.gather(client.map(_target_totals, blocks)), axis=0)
-        return self._local(), float(total / weight) if self.fit_intercept and weight else 0.0
+    def _survey(self, shards: Shards) -> tuple[LinearModel, float]:
+        means, weights = np.transpose(shards.call("survey", _mean_and_weight))
+        centred = self.fit_intercept and weights.any()
+        return self._local(), targets.mean(means, weights) if centred else 0.0

@@ -1,5 +1,6 @@
 """What runs on a worker: its blocks of rows, their duals, and the same lock-free epochs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,21 +8,14 @@ import numpy as np
 from distributed import get_worker
 from scipy import sparse
 
+from hogwild.dask.tree import Node
 from hogwild.data import columns, targets, validation
-from hogwild.data.targets import Targets
 from hogwild.engine import planner
 from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.linear.base import LinearModel
 from hogwild.linear.passes import DualSums, Factors, RowSums
 from hogwild.linear.solvers.sdca.rows import Ascent
-
-# Duals change in place, which a Dask future must not, so they live here under a fit's own key.
-_shards: dict[str, "Shard"] = {}
-
-
-class ShardLostError(Exception):
-    """The worker that held a shard has gone."""
 
 
 class Census(NamedTuple):
@@ -33,44 +27,37 @@ class Census(NamedTuple):
     moments: np.ndarray  # of each column: rows that store it, Σ s·x and Σ s·x²
 
 
-def call(key: str, method: str, arguments: tuple[Any, ...]) -> Any:
-    if key not in _shards:
-        raise ShardLostError(key)
-    with np.errstate(all="ignore"):
-        return getattr(_shards[key], method)(*arguments)
-
-
-def forget(prefix: str) -> None:
-    for key in [key for key in _shards if key.startswith(prefix)]:
-        _shards.pop(key, None)
-
-
-def load(
-    key: str, estimator: LinearModel, offset: float, seed: int, blocks: list[tuple[Any, Any, Any]]
-) -> Census:
-    """Join a worker's blocks into a shard. `estimator` knows the classes of all the data."""
-    Xs, ys, weights = zip(*blocks, strict=True)
-    for X, y in zip(Xs, ys, strict=True):
-        if X.shape != (declared := (len(y), estimator.n_features_in_)):
-            raise ValueError(f"a block of X has shape {X.shape}, but was declared as {declared}")
-    checked = [
-        validation.to_scipy(validation.as_matrix(X, 1)) for X in Xs
-    ]  # vstack trusts its input
-    X = checked[0] if len(checked) == 1 else sparse.vstack(checked, format="csr")
-    y = np.concatenate(ys)
-    weight = targets.sample_weights(None if weights[0] is None else np.concatenate(weights), len(y))
-    _shards[key] = Shard(estimator, X, estimator._batch_targets(y, weight, len(y), offset), seed)
-    return _shards[key].census()
-
-
-class Shard:
+class Shard(Node):
     """Its arrays are in its own order of columns; what comes and goes is in the user's."""
 
-    def __init__(self, estimator: LinearModel, X: Any, encoded: Targets, seed: int) -> None:
+    def __init__(self, blocks: list[tuple[Any, Any, Any]], n_features: int, seed: int) -> None:
+        Xs, ys, weights = zip(*blocks, strict=True)
+        for X, y in zip(Xs, ys, strict=True):
+            if X.shape != (declared := (len(y), n_features)):
+                raise ValueError(
+                    f"a block of X has shape {X.shape}, but was declared as {declared}"
+                )
+        # vstack trusts its input.
+        checked = [validation.to_scipy(validation.as_matrix(X, 1)) for X in Xs]
+        self._X = checked[0] if len(checked) == 1 else sparse.vstack(checked, format="csr")
+        self._y = np.concatenate(ys)
+        self._weights = targets.sample_weights(
+            None if weights[0] is None else np.concatenate(weights), len(self._y)
+        )
+        self._rng = np.random.default_rng(seed)
+
+    def survey(self, summarise: Callable[[np.ndarray, np.ndarray], Any]) -> list[Any]:
+        return [summarise(self._y, self._weights)]
+
+    def prepare(self, estimator: LinearModel, offset: float) -> Census:
+        """Encode the targets and arrange the columns. `estimator` knows all the data's classes."""
+        encoded = estimator._batch_targets(self._y, self._weights, len(self._y), offset)
         resources = estimator._resources()
         if resources.n_jobs is None:
             resources = replace(resources, cores=get_worker().state.nthreads)
-        matrix = validation.as_matrix(X, resources.real_threads, sort=resources.mode == "locked")
+        matrix = validation.as_matrix(
+            self._X, resources.real_threads, sort=resources.mode == "locked"
+        )
         layout = planner.arrange(matrix, encoded.weights, resources, encoded.width)
         self._n_columns, self._plan = matrix.n_columns, layout.plan
         self._columns = np.arange(matrix.n_columns) if layout.origin is None else layout.origin
@@ -78,9 +65,10 @@ class Shard:
         self._problem = replace(
             estimator._problem(layout.matrix, encoded), n_threads=resources.real_threads
         )
-        self._rng = np.random.default_rng(seed)
+        del self._X  # the layout may hold a copy
+        return self._census()
 
-    def census(self) -> Census:
+    def _census(self) -> Census:
         problem = self._problem
         weight = problem.examples.weights.sum() if len(problem.examples.weights) else problem.n_rows
         moments = np.zeros((self._n_columns, 3))
@@ -89,8 +77,10 @@ class Shard:
         )
         return Census(problem.n_rows, float(weight), problem.prior * weight, moments)
 
-    def start(self, unit: float) -> list[Plan]:
-        problem = replace(self._problem, examples=self._problem.examples._replace(unit=unit))
+    def start(self, unit: float, l1: float, l2: float) -> list[Plan]:
+        """Begin with duals of 0. The arguments depend on the weight of all shards' rows."""
+        examples = self._problem.examples._replace(unit=unit)
+        problem = replace(self._problem, examples=examples, l1=l1, l2=l2)
         self._ascent = Ascent(problem, self._plan, np.dtype(float), self._rng, undoable=True)
         return [self._ascent.plan]
 
@@ -106,6 +96,7 @@ class Shard:
         coupling: np.ndarray,
         least_curvature: float,
         boldness: float,
+        rounds: float,
     ) -> tuple[np.ndarray, DualSums, float]:
         """The change that this shard makes to the weights, its duals' sums, and its passes."""
         ascent = self._ascent
@@ -120,6 +111,7 @@ class Shard:
             scaling is not None,
             least_curvature,
             boldness,
+            rounds,
         )
         return (
             self._spread((ascent.table - before) / boldness),

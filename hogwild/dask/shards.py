@@ -1,121 +1,80 @@
-"""The client's handle on all shards: one call to each, and their answers added up in a tree."""
+"""The client's handle on all shards: it places them, and calls them as one."""
 
-import functools
-import uuid
+import contextlib
 from typing import Any
 
+import dask.array as da
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, Future, wait
+from distributed import Client, Future
 
-from hogwild.dask import shard
-from hogwild.dask.shard import Census
-from hogwild.linear.base import LinearModel
-
-_FAN_IN = 4  # answers that one worker adds up: levels of the tree against the bytes into each
-_SMALL_BYTES = 100_000  # arguments below this travel inside each task, which saves a round trip
-
-
-def add(*answers: Any) -> Any:
-    """Sum numbers, arrays and lists, and tuples of them field by field."""
-    first = answers[0]
-    if isinstance(first, tuple):
-        return getattr(type(first), "_make", tuple)(
-            add(*field) for field in zip(*answers, strict=True)
-        )
-    return functools.reduce(lambda total, answer: total + answer, answers)
-
-
-class _Parcel:
-    """Keeps Dask from looking inside the arguments."""
-
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments = arguments
-
-
-def _call(key: str, method: str, parcel: _Parcel) -> Any:
-    return shard.call(key, method, parcel.arguments)
+from hogwild.dask import blocks, cluster
+from hogwild.dask.blocks import Block
+from hogwild.dask.shard import Shard
+from hogwild.dask.tree import Request
 
 
 class Shards:
-    """`blocks` holds a future of (X, y, weights) for each block of rows."""
-
-    def __init__(
-        self, client: Client, blocks: list[Future], estimator: LinearModel, offset: float
-    ) -> None:
-        self._client, self._blocks, self._estimator, self._offset = (
-            client,
-            blocks,
-            estimator,
-            offset,
-        )
-        self._prefix = uuid.uuid4().hex
-        self._homes: dict[str, str] = {}
-        self.exchanges = self.bytes = 0
+    def __init__(self, client: Client, X: da.Array, y: Any, weights: Any) -> None:
+        self._client, self._data, self._n_features = client, (X, y, weights), X.shape[1]
+        self._blocks: list[Block] = []  # kept, so that a death costs only its own blocks
+        self._actors: list[Future] = []
+        self.bytes = 0
 
     def __len__(self) -> int:
-        return len(self._homes)
+        return len(self._actors)
 
-    def load(self, rng: np.random.Generator) -> Census:
-        """Make a shard on each live worker, of the blocks that it holds, or of a fair share."""
-        self.close()
-        wait(self._blocks)
-        workers = sorted(self._client.nthreads())
-        if not workers:
-            raise shard.ShardLostError("no worker is alive")
-        holders, fair = self._client.who_has(self._blocks), -(-len(self._blocks) // len(workers))
-        groups: dict[str, list[Future]] = {worker: [] for worker in workers}
+    def load(self, rng: np.random.Generator) -> None:
+        """Make a new shard on each worker that is free."""
+        client, self._actors = self._client, []
+        self._blocks = blocks.load(client, *self._data)
+        self._actors = [
+            client.submit(
+                Shard,
+                group,
+                self._n_features,
+                int(rng.integers(2**32)),
+                actor=True,
+                workers=[worker],
+                allow_other_workers=True,  # or it would wait for ever for one that has just died
+                priority=cluster.URGENT,
+            )
+            for worker, group in self._shared_among(cluster.free_workers(client)).items()
+            if group
+        ]
+        with cluster.noticing_losses():
+            cluster.finish(client, self._actors)
+            self._root = self._actors[0].result(cluster.timeout())
+            homes = client.who_has(self._actors)
+        self._others = [(home, one.key) for one in self._actors[1:] for home in homes[one.key]]
+        if len(self._others) != len(self) - 1:
+            raise cluster.LostError("the Dask workers keep dying")
+
+    def _shared_among(self, workers: list[str]) -> dict[str, list[Block]]:
+        """Each worker gets the blocks that it holds, up to a fair share."""
+        holders = self._client.who_has([X for X, _, _ in self._blocks])
+        fair = len(self._blocks) / len(workers)
+        groups: dict[str, list[Block]] = {worker: [] for worker in workers}
         for block in self._blocks:
-            near = [
-                worker
-                for worker in holders.get(block.key, ())
-                if worker in groups and len(groups[worker]) < fair
-            ]
+            near = [w for w in holders[block[0].key] if w in groups and len(groups[w]) < fair]
             groups[min(near or workers, key=lambda worker: len(groups[worker]))].append(block)
-        self._homes = {
-            f"{self._prefix}-{uuid.uuid4().hex}": worker for worker in workers if groups[worker]
-        }
-        return self._gather(
-            [
-                self._submit(
-                    worker,
-                    shard.load,
-                    key,
-                    self._estimator,
-                    self._offset,
-                    int(rng.integers(2**32)),
-                    groups[worker],
-                )
-                for key, worker in self._homes.items()
-            ]
-        )
+        return groups
 
     def call(self, method: str, *arguments: Any) -> Any:
-        parcel: Any = _Parcel(arguments)
-        size = sizeof(arguments)
-        if size > _SMALL_BYTES:  # sent once; the workers pass it on to each other
-            parcel = self._client.scatter(parcel, hash=False)
-        answer = self._gather(
-            [
-                self._submit(worker, _call, key, method, parcel)
-                for key, worker in self._homes.items()
-            ]
-        )
-        self.exchanges += 1
-        self.bytes += size + sizeof(answer)
+        """The sum of all shards' answers."""
+        with cluster.noticing_losses():
+            reply = self._root.relay(Request(method, arguments, self._others))
+            while not reply.done():
+                # The scheduler knows of a death long before a connection gives up.
+                if any(actor.status != "finished" for actor in self._actors):
+                    raise cluster.LostError("the Dask workers keep dying")
+                with contextlib.suppress(TimeoutError):
+                    reply.result(cluster.GLANCE)
+            answer = reply.result()
+        self.bytes += sizeof(arguments) + sizeof(answer)
         return answer
 
-    def _submit(self, worker: str, function: Any, *arguments: Any) -> Future:
-        # If the worker has died, the task must run elsewhere and fail, rather than wait for ever.
-        return self._client.submit(
-            function, *arguments, workers=[worker], allow_other_workers=True, pure=False
-        )
-
-    def _gather(self, futures: list[Future]) -> Any:
-        while len(futures) > _FAN_IN:
-            groups = (futures[start : start + _FAN_IN] for start in range(0, len(futures), _FAN_IN))
-            futures = [self._client.submit(add, *group, pure=False) for group in groups]
-        return add(*self._client.gather(futures))
-
     def close(self) -> None:
-        self._client.run(shard.forget, self._prefix, on_error="ignore")
+        """Free the workers' memory now: a traceback may keep this object for long."""
+        self._client.cancel(self._actors)
+        self._blocks = []

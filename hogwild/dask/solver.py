@@ -4,16 +4,13 @@ In a round each shard takes steps as if all shards took the same, and their chan
 (CoCoA+, Ma and others, 2015). The proximal term, the gap and the stopping are a single machine's.
 """
 
-import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 from dataclasses import replace
-from typing import Any, TypeVar
 
 import numpy as np
-from distributed import KilledWorker
 
-from hogwild.dask.shard import Census, ShardLostError
+from hogwild.dask.cluster import LostError, surviving
+from hogwild.dask.shard import Census
 from hogwild.dask.shards import Shards
 from hogwild.data.columns import Columns
 from hogwild.engine.loop import Reading
@@ -23,12 +20,7 @@ from hogwild.linear.passes import DualSums, Factors, RowSums
 from hogwild.linear.solvers.sdca.rows import Rows
 from hogwild.linear.solvers.sdca.solver import Sdca
 
-LOST = ShardLostError, CancelledError, KilledWorker
-_MAX_LOSSES = 5  # in a row, without a round between
-_PAUSE = 1.0  # seconds, growing, for a worker to come back
 _STALENESS = 0.1  # of the rows, as the overlap to damp for: shards sorted by label need about this
-
-Result = TypeVar("Result")
 
 
 class _ClusterAscent(Rows):
@@ -36,7 +28,7 @@ class _ClusterAscent(Rows):
 
     def __init__(self, problem: Problem, shards: Shards, weight: float) -> None:
         self.problem, self._shards = problem, shards
-        self.local_plans: list[Plan] = shards.call("start", 1 / weight)
+        self.local_plans: list[Plan] = shards.call("start", 1 / weight, problem.l1, problem.l2)
         self._table, self._passes = problem.new_table(float), 0.0
         n_lanes = len(shards) * max(plan.n_threads for plan in self.local_plans)
         overlap = _STALENESS if len(shards) > 1 else self.local_plans[0].overlap / problem.n_rows
@@ -73,9 +65,9 @@ class _ClusterAscent(Rows):
         boldness: float = 1.0,
         rounds: float = 1.0,
     ) -> DualSums:
-        scaling, boldness = (scale, mean) if rescaled else None, float(len(self._shards))
+        scaling, boldness = (scale, mean) if rescaled else None, boldness * len(self._shards)
         change, totals, rows = self._shards.call(
-            "ascend", self._table, scaling, coupling, least_curvature, boldness
+            "ascend", self._table, scaling, coupling, least_curvature, boldness, rounds
         )
         self._table += change
         self._passes += rows / self.problem.n_rows
@@ -103,19 +95,6 @@ class _ClusterAscent(Rows):
         self.local_plans = self._shards.call("back_off")
 
 
-def surviving(attempt: Callable[[], Result], recover: Callable[[], Any] = lambda: None) -> Result:
-    for losses in range(_MAX_LOSSES):
-        try:
-            if losses:
-                recover()
-            return attempt()
-        except LOST:
-            time.sleep(_PAUSE * losses)
-    raise RuntimeError(
-        "the Dask workers keep dying, or the data were lost with one and cannot be recomputed"
-    )
-
-
 class ClusterSdca(Sdca):
     """When a worker dies, the rest share its blocks and carry on from the latest model."""
 
@@ -126,11 +105,12 @@ class ClusterSdca(Sdca):
         problem: Problem,
         shards: Shards,
         census: Census,
+        reload: Callable[[], object],
         rng: np.random.Generator,
         start: np.ndarray | None,
         tol: float | None,
     ) -> None:
-        self._shards = shards
+        self._reload = reload
         columns = Columns.from_moments(census.moments, census.n_rows, census.weight)
         super().__init__(
             problem,
@@ -144,14 +124,17 @@ class ClusterSdca(Sdca):
         )
 
     def _recover(self) -> None:
-        self._shards.load(self._rng)
+        self._reload()
         self.restart(Plan(), self.model.dtype, self.model)
 
     def epoch(self) -> bool:
         return surviving(super().epoch, self._recover)
 
     def undo(self) -> None:
-        surviving(super().undo, self._recover)
+        try:
+            super().undo()
+        except LostError:  # new duals have no epoch to undo
+            surviving(self._recover)
 
     def check(self) -> Reading:
         return surviving(super().check, self._recover)
