@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 BENCH := $(BIN)/pytest benchmarks --benchmark-quiet $(if $(FILE),--file $(FILE)) $(OPTIONS)
 
-.PHONY: demo test lint test-realdata test-packaging test-huge peers bench bench-full
+.PHONY: demo test lint test-realdata test-packaging test-huge test-lowest peers bench bench-full
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -23,6 +23,15 @@ lint: .venv/installed
 
 test-realdata test-packaging test-huge: test-%: .venv/installed
 	$(PYTEST) -m $*
+
+# The oldest releases that pyproject.toml allows, beside the newest test tools that suit them.
+test-lowest: .venv/installed
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip compile --quiet --python build/lowest --resolution lowest-direct \
+		--extra dask --extra plot pyproject.toml > build/lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python build/lowest -c build/lowest/pins.txt --editable '.[dev]'
+	build/lowest/bin/pytest
 
 peers: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[peers]'
