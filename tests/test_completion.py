@@ -1,10 +1,15 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 import hogwild
 from benchmarks import generators
+from hogwild.completion.ratings import RatingTrainer
+from hogwild.completion.trainer import Trainer
 
 PAIRS, STARS = generators.ratings(110_000, 800, 400)
 TRAIN, TEST = slice(100_000), slice(100_000, None)
@@ -144,10 +149,63 @@ def test_64_simulated_workers(model):
     assert rmse(crowd.predict(PAIRS[TEST])) < 1.02 * rmse(model.predict(PAIRS[TEST]))
 
 
-def test_an_outlier_makes_it_back_off_not_overflow():
-    ratings = STARS[TRAIN].copy()
-    ratings[::5000] = 1e6
-    assert np.isfinite(fit(ratings=ratings).predict(PAIRS[TEST])).all()
+def test_steps_that_blow_up_make_it_back_off(model, monkeypatch):
+    monkeypatch.setattr(RatingTrainer, "first_rate", 10.0)
+    bold = fit()
+    assert bold.plan_.back_offs > model.plan_.back_offs == 0
+    assert rmse(bold.predict(PAIRS[TEST])) < 1.05 * rmse(model.predict(PAIRS[TEST]))
+
+
+@pytest.mark.parametrize(("n_ratings", "n_huge"), [(100_000, 4), (100_000, 500), (300, 5)])
+def test_a_few_huge_counts_leave_it_no_worse_than_the_mean(n_ratings, n_huge):
+    pairs, counts = PAIRS % (n_ratings // 10), STARS[:n_ratings].copy()
+    counts[:: n_ratings // n_huge] = 1e6
+    predicted = fit(pairs[:n_ratings], counts).predict(pairs[TEST])
+    # The expected error, where any new count is huge by the same chance.
+    squared_error = np.mean((predicted - counts.mean()) ** 2) + counts.var()
+    assert squared_error < 1.001 * counts.var()
+
+
+def test_counts_with_a_long_tail_are_still_learned():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=800)[PAIRS[:, 0]] + rng.normal(size=400)[PAIRS[:, 1]]
+    counts = rng.poisson(np.exp(logs))
+    predicted = fit(ratings=counts[TRAIN]).predict(PAIRS[TEST])
+    assert np.std(predicted - counts[TEST]) < 0.5 * counts[TEST].std()
+
+
+def test_columns_are_matched_by_name(model):
+    frame = pd.DataFrame(PAIRS, columns=["user", "item"])
+    named, test = fit(frame[TRAIN]), frame[TEST]
+    for form in test[["item", "user"]], test.assign(day=1)[["day", "item", "user"]], PAIRS[TEST]:
+        np.testing.assert_array_equal(named.predict(form), model.predict(PAIRS[TEST]))
+    with pytest.raises(ValueError, match=r"\['user', 'item'\], but these are \['film', 'user'\]"):
+        named.predict(test.set_axis(["film", "user"], axis=1))
+
+
+def test_one_long_id_costs_only_its_own_length(model):
+    names = np.array(["x" * 100_000, *(f"page/{item}" for item in range(1, 400))], object)
+    pairs = np.column_stack([PAIRS[:, 0].astype(object), names[PAIRS[:, 1]]])
+    tracemalloc.start()
+    long = fit(pairs[TRAIN])
+    assert rmse(long.predict(pairs[TEST])) < 1.02 * rmse(model.predict(PAIRS[TEST]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
+def test_ctrl_c_keeps_the_best_model_so_far(model, monkeypatch):
+    def epoch(self):
+        if self.age == 4:
+            raise KeyboardInterrupt
+        return Trainer.epoch(self)
+
+    monkeypatch.setattr(RatingTrainer, "epoch", epoch)
+    stopped = clone(model)
+    with pytest.raises(KeyboardInterrupt):
+        stopped.fit(PAIRS[TRAIN], STARS[TRAIN])
+    assert stopped.n_iter_ == 4
+    assert rmse(stopped.predict(PAIRS[TEST])) < 1.05 * rmse(model.predict(PAIRS[TEST]))
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])

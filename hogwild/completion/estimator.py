@@ -1,6 +1,5 @@
 """`MatrixCompletion`. docs/completion.md describes its parameters and attributes."""
 
-import math
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -12,19 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from hogwild.completion import ids, trainer
-from hogwild.completion.trainer import Trainer
+from hogwild.completion import ids
+from hogwild.completion.ratings import RatingTrainer, fold_in
+from hogwild.completion.trainer import PatientLoop, Settings, Trainer
 from hogwild.data import validation
 from hogwild.data.targets import numbers
 from hogwild.engine.estimator import EngineEstimator
+from hogwild.engine.loop import Loop
 from hogwild.engine.progress import Progress
-from hogwild.kernels import sums
 
-_MAX_HELD_OUT = 100_000  # enough to see a change of 0.1% between two epochs
-_MIN_HELD_OUT = 20  # fewer say nothing, so the training error stops the fit instead
-_BLOWN_UP = 1.5  # times the first training error
 _FLOATS_PER_BATCH = 1 << 22
-_LAST_EPOCH = 0.5  # of the usual step, to settle the noise as the held-out ratings join
 
 
 class MatrixCompletion(RegressorMixin, EngineEstimator):
@@ -67,94 +63,65 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """X holds (user, item) pairs and y their ratings, or X is a sparse users × items matrix."""
         self._validate_params()
-        progress, rng = Progress(self.verbose), self._rng()
+        progress = Progress(self.verbose)
         if sparse.issparse(X) and y is not None:
             raise ValueError("a sparse matrix holds the ratings already, so y must be None")
         users, items, y = validation.cells(X) if sparse.issparse(X) else (*ids.columns(X), y)
-        ratings = numbers(y, len(users))
-        if not len(ratings):
+        values = numbers(y, len(users))
+        if not len(values):
             raise ValueError("there are no ratings")
         with self._unchanged_on_error():
-            resources, self.rated_ = self._resources(), np.empty((2, len(ratings)), np.int32)
-            self.users_, user_counts = ids.number(users, self.rated_[0], resources.real_threads)
-            self.items_, item_counts = ids.number(items, self.rated_[1], resources.real_threads)
-            self.rating_range_ = np.array([ratings.min(), ratings.max()])
-            self.mean_ = float(ratings.mean())
-            ratings -= self.mean_
-            self.scale_ = (
-                math.sqrt(sums.norms(ratings, 0.0, resources.real_threads)[1] / len(ratings)) or 1.0
-            )
-            scaled = np.divide(ratings, self.scale_, out=np.empty(len(ratings), np.float32))
-            counts = user_counts, item_counts
-            run = Trainer(self.rated_, counts, self.rank, self.alpha, resources, rng)
-            with np.errstate(all="ignore"):
-                self.n_iter_ = self._train(run, scaled, progress, rng)
-            self._adopt(run)
-            self.history_ = progress.history
+            self.__dict__.pop("feature_names_in_", None)
+            if (names := ids.column_names(X)) is not None:
+                self.feature_names_in_ = names
+            settings = self._settings()
+            n_threads = settings.resources.real_threads
+            self.rated_ = np.empty((2, len(values)), np.int32)
+            self.users_, user_counts = ids.number(users, self.rated_[0], n_threads)
+            self.items_, item_counts = ids.number(items, self.rated_[1], n_threads)
+            self.rating_range_ = np.array([values.min(), values.max()])
+            run = RatingTrainer(self.rated_, (user_counts, item_counts), values, settings)
+            self.mean_, self.scale_ = run.mean, run.scale
+            loop = self._loop(run, progress)
+            try:
+                finished = run.run(loop)
+            except KeyboardInterrupt:
+                if loop.n_iter:
+                    self._adopt(run, loop)
+                raise
+            self._adopt(run, loop)
+        if not finished:
+            message = f"Stopped after {loop.n_iter} epochs while still improving. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _train(
-        self, run: Trainer, ratings: np.ndarray, progress: Progress, rng: np.random.Generator
-    ) -> int:
-        size = min(int(self.validation_fraction * len(ratings)), _MAX_HELD_OUT)
-        holding = self.tol is not None and size >= _MIN_HELD_OUT
-        drawn = rng.choice(
-            len(ratings), min(2 * size if holding else _MAX_HELD_OUT, len(ratings)), replace=False
-        )
-        held, watched = (drawn[:size], drawn[size:]) if holding else (drawn, drawn)
-        held_out, training = (run.ends[held], ratings[held]), (run.ends[watched], ratings[watched])
-        if holding:
-            ratings[held] = np.nan
-        errors: list[float] = []
-        start, best = run.rmse(*training), run.engine.table.copy()
-        with progress.epochs(self.max_iter) as epochs:
-            for epoch in epochs:
-                last = epoch == self.max_iter or self._has_stalled(errors)
-                if last:
-                    ratings[held] = held_out[1]
-                    run.engine.table[:] = best
-                run.epoch(ratings, _LAST_EPOCH if last else 1.0)
-                error = run.rmse(*training)
-                if not error <= _BLOWN_UP * max(start, 1.0):
-                    run.back_off(best)
-                    continue
-                errors.append(run.rmse(*held_out))
-                unseen = errors[-1] if holding and not last else math.nan
-                progress.record(epoch, self.scale_ * error, math.nan, self.scale_ * unseen)
-                if last:
-                    break
-                if not holding or errors[-1] == min(errors):
-                    best[:] = run.engine.table
-        if self.tol is not None and not self._has_stalled(errors[:-1]):
-            message = f"Stopped after {epoch} epochs with the error still falling. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return epoch
+    def _settings(self) -> Settings:
+        held_share = 0.0 if self.tol is None else self.validation_fraction
+        return Settings(self.rank, self.alpha, held_share, self._resources(), self._rng())
 
-    def _has_stalled(self, errors: list[float]) -> bool:
-        earlier, recent = errors[: -self.n_iter_no_change], errors[-self.n_iter_no_change :]
-        return (
-            self.tol is not None
-            and len(earlier) > 2
-            and min(earlier) - min(recent) <= self.tol * min(recent)
-        )
+    def _loop(self, run: Trainer, progress: Progress) -> Loop:
+        """All epochs but the last. With no `tol` its patience never ends."""
+        patience = self.max_iter if self.tol is None else self.n_iter_no_change
+        return PatientLoop(run, progress, self.tol, self.max_iter - 1, patience, self.tol or 0.0)
 
-    def _adopt(self, run: Trainer) -> None:
-        users, items = run.rows()
-        root = np.float32(math.sqrt(self.scale_))
-        self.user_factors_, self.item_factors_ = (
-            users[:, : self.rank] * root,
-            items[:, : self.rank] * root,
+    def _adopt(self, run: Trainer, loop: Loop) -> None:
+        self.user_factors_, self.item_factors_, self.user_bias_, self.item_bias_ = run.factors()
+        self.plan_, self.n_iter_, self.history_ = (
+            run.engine.plan,
+            loop.n_iter,
+            loop.progress.history,
         )
-        self.user_bias_ = users[:, self.rank].astype(float) * self.scale_
-        self.item_bias_ = items[:, self.rank + 1].astype(float) * self.scale_
-        self.plan_ = run.engine.plan
-        self._record_work(run.engine.ticks / len(run.ends), run.engine.merged_floats, len(run.ends))
+        self._record_work(run.engine.ticks / run.n_terms, run.engine.merged_floats, run.n_terms)
         self._seen: sparse.csr_array | None = None
 
     def predict(self, X: Any) -> np.ndarray:
         """Ratings within the range that was seen. An unknown user or item adds nothing."""
         check_is_fitted(self)
-        users, items = validation.cells(X)[:2] if sparse.issparse(X) else ids.columns(X)
+        users, items = (
+            validation.cells(X)[:2]
+            if sparse.issparse(X)
+            else ids.columns(X, getattr(self, "feature_names_in_", None))
+        )
         users, items = (
             ids.look_up(users, self.users_, "user"),
             ids.look_up(items, self.items_, "item"),
@@ -221,13 +188,8 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         place = ids.look_up(user, self.users_, "user")[0]
         items = ids.look_up(ids.clean(items, "item"), self.items_, "item")
         ratings, items = numbers(ratings, len(items))[items >= 0], items[items >= 0]
-        rank, root = self.item_factors_.shape[1], math.sqrt(self.scale_)
-        design = np.column_stack([self.item_factors_[items] / root, np.ones(len(items))])
-        ridge = np.diag(
-            trainer.penalties(self.alpha, np.array(len(items))) * trainer.lane_penalties(rank)
-        )
-        residuals = (ratings - self.mean_ - self.item_bias_[items]) / self.scale_
-        row = np.linalg.solve(design.T @ design + ridge, design.T @ residuals)
+        residuals = ratings - self.mean_ - self.item_bias_[items]
+        row = fold_in(self.item_factors_[items], residuals, self.alpha, self.scale_)
 
         rated = self.rated_[:, self.rated_[0] != place]
         if place < 0:
@@ -236,10 +198,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
             self.user_factors_ = np.insert(self.user_factors_, place, 0, axis=0)
             self.user_bias_ = np.insert(self.user_bias_, place, 0)
             rated[0] += rated[0] >= place
-        self.user_factors_[place], self.user_bias_[place] = (
-            row[:rank] * root,
-            row[rank] * self.scale_,
-        )
+        self.user_factors_[place], self.user_bias_[place] = row
         self.rated_ = np.concatenate(
             [rated, [np.full(len(items), place), items]], axis=1, dtype=np.int32
         )

@@ -9,8 +9,29 @@ from hogwild.data import validation
 from hogwild.data.columns import tally, translate
 
 
-def columns(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The users and the items of an array, a DataFrame or a list of pairs."""
+def column_names(pairs: Any) -> np.ndarray | None:
+    """Those of a table from pandas, polars or Arrow, if they are strings."""
+    names = list(
+        getattr(pairs, "column_names" if hasattr(type(pairs), "column_names") else "columns", ())
+    )
+    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
+
+
+def columns(pairs: Any, expected: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The users and the items of an array, a table or a list of pairs.
+
+    Where a table's columns have names, the `expected` ones are taken.
+    """
+    names = column_names(pairs)
+    if names is not None and expected is not None and not set(expected) <= set(names):
+        raise ValueError(
+            f"the model was trained on the columns {list(expected)}, but these are {list(names)}"
+        )
+    if names is not None and (expected is not None or len(names) == 2):
+        user, item = names if expected is None else expected
+        if user == item:
+            raise ValueError(f"the users' and the items' columns are both named {user!r}")
+        return clean(pairs[user], "user"), clean(pairs[item], "item")
     if not hasattr(pairs, "shape"):
         pairs = (
             np.array(pairs, object).reshape(-1, 2) if len(pairs) == 0 else np.array(pairs, object)
@@ -22,12 +43,14 @@ def columns(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def clean(ids: Any, what: str) -> np.ndarray:
-    """Ids as an array of integers or of strings."""
-    ids = np.asarray(ids) if hasattr(ids, "dtype") else np.array(ids, object)
+    """Ids as an array of integers or of `str` objects, which NumPy does not pad to one length."""
+    ids = np.asarray(ids) if hasattr(ids, "__array__") else np.array(list(ids), object)
+    if ids.ndim != 1:
+        raise ValueError(f"expected a list of {what} ids, not an array of shape {ids.shape}")
     if ids.dtype == object:
         kinds = set(map(type, ids))
         if kinds and all(issubclass(kind, str) for kind in kinds):
-            return ids.astype(str)
+            return ids
         if all(issubclass(kind, Integral) for kind in kinds):
             fits = not len(ids) or (ids.min() >= -(2**63) and ids.max() < 2**63)
             return ids.astype(np.int64) if fits else ids
@@ -42,20 +65,23 @@ def clean(ids: Any, what: str) -> np.ndarray:
         return ids.astype(np.int64)
     if ids.dtype == np.uint64:  # NumPy would compare these with signed ids as floats
         return ids.astype(np.int64 if ids.max(initial=0) < 2**63 else object)
-    if ids.dtype.kind not in "iuUS":
+    if ids.dtype.kind not in "iuUST":
         raise ValueError(f"{what} ids must be integers or strings, not {ids.dtype}")
-    return ids.astype(str) if ids.dtype.kind == "S" else ids
+    if ids.dtype.kind in "iu":
+        return ids
+    return (np.strings.decode(ids) if ids.dtype.kind == "S" else ids).astype(object)
 
 
 def number(ids: np.ndarray, places: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ids in order, and their counts. `places` gets each entry's number."""
+    if ids.dtype == object:  # only the distinct ones are sorted, as comparing objects is slow
+        known = np.array(sorted(set(ids)), object)
+        numbers = dict(zip(known, range(len(known)), strict=True))
+        places[:] = np.fromiter(map(numbers.__getitem__, ids), places.dtype, len(ids))
+        return known, np.bincount(places)
     # Small integers need no sort. As unsigned, a negative one is large.
-    largest = (
-        int(ids.view(ids.dtype.str.replace("i", "u")).max()) if ids.dtype.kind in "iu" else None
-    )
-    if largest is None or largest >= min(
-        4 * len(ids), np.iinfo(ids.dtype).max, validation.MAX_FEATURES
-    ):
+    largest = int(ids.view(ids.dtype.str.replace("i", "u")).max())
+    if largest >= min(4 * len(ids), np.iinfo(ids.dtype).max, validation.MAX_FEATURES):
         known, places[:], counts = np.unique(ids, return_inverse=True, return_counts=True)
         return known, counts
     places[:] = ids
@@ -70,7 +96,7 @@ def look_up(ids: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
     """Each id's place among the known ones, or −1."""
     if not len(ids):
         return np.zeros(0, np.intp)
-    kinds = ["strings" if array.dtype.kind == "U" else "integers" for array in (ids, known)]
+    kinds = ["strings" if isinstance(array[0], str) else "integers" for array in (ids, known)]
     if kinds[0] != kinds[1]:
         raise ValueError(
             f"these {what} ids are {kinds[0]}, but the model was trained on {kinds[1]}"

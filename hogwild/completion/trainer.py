@@ -1,139 +1,185 @@
-"""SGD for completion, on ratings scaled to mean 0 and variance 1."""
+"""What learning from ratings and learning to rank share: the table, the step sizes and the run.
+
+A user's row is (factors, bias, 1) and an item's is (factors, 1, bias), so that one dot product
+gives the whole score.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.completion import step
-from hogwild.completion.step import ITEM, PENALISED, RATE, SHRINKAGE, USER, RatingStep
-from hogwild.engine import order, planner
+from hogwild.engine import planner
 from hogwild.engine.engine import Engine, new_table
-from hogwild.engine.pairs import Pairs
+from hogwild.engine.epoch import Rule
+from hogwild.engine.loop import Loop, Reading, Solver
+from hogwild.engine.order import shuffled
+from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Resources
-from hogwild.engine.weights import N_GLOBALS
-from hogwild.kernels import lanes, threads
-from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import load, store
+from hogwild.engine.weights import N_GLOBALS, Weights
+from hogwild.kernels import lanes
+from hogwild.kernels.jit import inlined
+from hogwild.kernels.lanes import lane_sum, width, zero
 
-_FIRST_RATE = 0.14  # for ratings of unit variance: learning soon against overfitting soon
+RATE, SHRINKAGE = range(2)
+USER, ITEM, PENALISED = range(3)
+
+_MIN_HELD_OUT = 20  # fewer say nothing, so the training error stops the fit instead
+_WARM_UP = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
 _HALF_RATE_AFTER = 300.0  # a coordinate's updates: a longer wait learns sooner, but stays noisier
 _COOLING = 0.1  # with each epoch, so that coordinates with few ratings settle too
+_LAST_EPOCH = 0.5  # of the usual step, to settle the noise as the held-out terms join
 _START = 0.07  # the spread of the first factors at rank 32: leaving 0 soon against lasting noise
-_BIAS_RATE = 0.5  # next to the factors': a bias sees a feature of 1, and would be noisier
-_BIAS_PENALTY = 0.3  # likewise: a bias needs far fewer ratings to be trusted
-_PER_RATING = 0.003  # growth of the penalty with the count, which keeps dense data from overfitting
+_BLOWN_UP = 1.5  # times the error of knowing nothing
 _COLLIDING = 0.01  # the chance of meeting another thread from which lost writes need a replica
-_WORTH_A_REPLICA = 2048  # ratings: about eight in each of an epoch's merge periods
+_WORTH_A_REPLICA = 2048  # visits: about eight in each of an epoch's merge periods
 
 
-def penalties(alpha: float, counts: np.ndarray) -> np.ndarray:
-    """The factor on ‖row‖² / 2 for a user or an item with so many ratings."""
-    return alpha * (1 + _PER_RATING * counts)
+class Factors(NamedTuple):
+    """A score is user_bias + item_bias + users · items."""
+
+    users: np.ndarray
+    items: np.ndarray
+    user_bias: np.ndarray
+    item_bias: np.ndarray
 
 
-def lane_penalties(rank: int) -> np.ndarray:
-    """Its share for the factors, and then the bias."""
-    return np.append(np.ones(rank), _BIAS_PENALTY)
+class Settings(NamedTuple):
+    rank: int
+    alpha: float
+    held_share: float
+    resources: Resources
+    rng: np.random.Generator
 
 
-@compiled
-class _Locate(NamedTuple):
-    rated: np.ndarray
-    places: np.ndarray
-    n_users: int
-    ends: np.ndarray
-
-    def work(self, thread: int, start: int, stop: int) -> None:
-        for term in range(start, stop):
-            for side in range(2):
-                number = load(self.rated, side, term) + side * self.n_users
-                store(self.ends, term, side, load(self.places, number, 0))
+@inlined
+def score(weights: Weights, user: int, item: int) -> float:
+    total = zero(weights.table)
+    for k in range(width(weights.table)):
+        total += weights.get(user, k) * weights.get(item, k)
+    return lane_sum(total)
 
 
-class Trainer:
-    """Coordinates are the users, then the items, renumbered with the most rated first."""
+def plan_for(visits: np.ndarray, n_terms: int, length: int, settings: Settings) -> Plan:
+    """The plan for terms that touch `length` rows each, of which `visits` counts those per row."""
+    resources = settings.resources
+    crowd = resources.n_workers or resources.real_threads
+    frequent = np.count_nonzero(visits >= min(_WORTH_A_REPLICA, _COLLIDING * n_terms / crowd))
+    most_hot = max(int(frequent), 1) if resources.hot_features == "auto" else len(visits)
+    cost = _cost(length, settings.rank)
+    return planner.plan_for(n_terms, length, cost, most_hot, resources, vectors=True)
+
+
+def n_held_out(n_terms: int, settings: Settings, most: int) -> int:
+    size = min(int(settings.held_share * n_terms), most)
+    return size if size >= _MIN_HELD_OUT else 0
+
+
+def _cost(length: int, rank: int) -> float:
+    return 3.0 * length * lanes.shape_for(rank + 2)[0]
+
+
+class Trainer(Solver):
+    """SGD on terms that each pair a user with an item. A subclass has the rule and the errors.
+
+    `places` has the coordinate of each user, and then of each item.
+    """
+
+    first_rate: float
+    length: int  # the rows that a term touches
+    n_held: int  # terms that are held out
+    age: int  # epochs since the factors were drawn
 
     def __init__(
         self,
-        rated: np.ndarray,
+        plan: Plan,
+        places: np.ndarray,
         counts: tuple[np.ndarray, np.ndarray],
-        rank: int,
-        alpha: float,
-        resources: Resources,
-        rng: np.random.Generator,
+        penalties: np.ndarray,
+        settings: Settings,
     ) -> None:
-        self._rank, self._rng, self._n_users = rank, rng, len(counts[0])
-        self._n_threads = resources.real_threads
-        by_coordinate = np.concatenate(counts)
-        hot_first = np.argsort(-by_coordinate, kind="stable")
-        self._places = np.empty(len(hot_first), np.int32)
-        self._places[hot_first] = np.arange(len(hot_first))
-        n_terms = rated.shape[1]
-        self.ends = np.empty((n_terms, 2), np.int32)
-        task = _Locate(rated, self._places, self._n_users, self.ends)
-        threads.run(task, n_terms, self._n_threads, 2 * n_terms)
-        self._counts = by_coordinate[hot_first].astype(np.float32)
-        self._penalties = penalties(alpha, self._counts) / self._counts
+        self.settings, self.places, self.n_users = settings, places, len(counts[0])
+        self.n_terms = int(counts[0].sum())
+        self._counts, self._penalties = np.empty((2, len(places)), np.float32)
+        self._counts[places] = np.concatenate(counts).clip(1)
+        self._penalties[places] = penalties
+        self._penalties /= self._counts
+        shape = lanes.shape_for(settings.rank + 2)
+        self.engine = Engine(plan, new_table(len(places), shape, np.float32))
+        self._boldness = 1.0
+        self._start()
 
-        shape = lanes.shape_for(rank + 2)
-        self._cost = 6.0 * shape[0]
-        masks = np.ones((3, rank + 2))
-        masks[USER, rank:], masks[ITEM, rank:], masks[PENALISED, rank:] = (
-            (_BIAS_RATE, 0),
-            (0, _BIAS_RATE),
-            _BIAS_PENALTY,
-        )
-        self._lanes = lanes.pack(masks, np.float32)
+    def rule(self, steps: np.ndarray) -> Rule:
+        """The next epoch's step rule, given each coordinate's RATE and SHRINKAGE."""
+        raise NotImplementedError
 
-        crowd = resources.n_workers or resources.real_threads
-        least = min(_WORTH_A_REPLICA, _COLLIDING * n_terms / crowd)
-        frequent = int(np.count_nonzero(self._counts >= least))
-        plan = planner.plan_for(
-            n_terms,
-            2,
-            self._cost,
-            max(frequent, 1) if resources.hot_features == "auto" else len(hot_first),
-            resources,
-            vectors=True,
-        )
-        plan = planner.with_collisions(plan, self._counts / n_terms)
-        self.engine = Engine(plan, new_table(len(hot_first), shape, np.float32))
+    def relative_error(self) -> float:
+        """The training error, over that of a model that knows nothing."""
+        raise NotImplementedError
+
+    def stop_holding_out(self) -> None:
+        raise NotImplementedError
+
+    def _start(self) -> None:
+        rank, self.model, self.age = self.settings.rank, self.engine.table, 0
         rows = lanes.unpack(self.engine.weights, rank + 2)
-        noise = np.frombuffer(rng.bytes(len(rows) * rank), np.int8).reshape(-1, rank)
+        noise = np.frombuffer(self.settings.rng.bytes(len(rows) * rank), np.int8).reshape(-1, rank)
         np.multiply(noise, np.float32(math.sqrt(12 * 32 / rank) * _START / 256), out=rows[:, :rank])
-        rows[np.arange(len(rows)), rank + (hot_first < self._n_users)] = 1
-        self._boldness, self._epochs = 1.0, 0
+        rows[self.places[: self.n_users], rank:] = 0, 1
+        rows[self.places[self.n_users :], rank:] = 1, 0
 
-    def epoch(self, ratings: np.ndarray, cooling: float = 1.0) -> None:
-        updates = self._counts * (self._epochs + 0.5)
-        rates = (
-            cooling
-            * self._boldness
-            * _FIRST_RATE
-            / np.sqrt(1 + 3 * updates / _HALF_RATE_AFTER)
-            / (1 + _COOLING * self._epochs)
-        )
+    def epoch(self) -> bool:
+        updates = self._counts * (self.age + 0.5)
+        rate = self._boldness * self.first_rate / (1 + _COOLING * self.age)
+        rates = rate / np.sqrt(1 + 3 * updates / _HALF_RATE_AFTER)
         steps = np.empty((len(rates), 2), np.float32)
         steps[:, RATE], steps[:, SHRINKAGE] = rates, -np.expm1(-rates * self._penalties)
         if n_hot := self.engine.plan.n_hot:
-            contraction = rates[:n_hot] * self._counts[:n_hot] / len(ratings)
+            contraction = rates[:n_hot] * self._counts[:n_hot] / self.n_terms
             self.engine.damp_merges(np.concatenate([np.zeros(N_GLOBALS), contraction]))
-        rule = RatingStep(Pairs(self.ends), ratings, steps, self._lanes)
-        self.engine.run(rule, order.shuffled(len(ratings), self._rng), self._cost)
-        self._epochs += 1
+        order = shuffled(self.n_terms, self.settings.rng)
+        self.engine.run(self.rule(steps), order, _cost(self.length, self.settings.rank))
+        self.age += 1
+        return self.relative_error() <= _BLOWN_UP
 
-    def back_off(self, table: np.ndarray) -> None:
-        """Go back to an earlier table, with a safer plan and shorter steps."""
+    def undo(self) -> None:
+        """Start again, with a safer plan. Steps only get shorter, so fits blow up early."""
         self.engine = self.engine.replanned(self.engine.plan.backed_off())
-        self.engine.table[:] = table
+        self.engine.table[:] = 0
         self._boldness /= 2
+        self._start()
 
-    def rmse(self, ends: np.ndarray, ratings: np.ndarray) -> float:
-        errors = step.predict(self.engine.table, ends, self._n_threads) - ratings
-        return math.sqrt(np.mean(np.square(errors), dtype=float))
+    def run(self, loop: Loop) -> bool:
+        """The loop's epochs, and one more from its best model that takes in the held-out terms."""
+        try:
+            finished = loop.run()
+        finally:
+            best = loop.model if loop.model is not self.model else self.model.copy()
+            self.model[:] = best
+        self.stop_holding_out()
+        self._boldness *= _LAST_EPOCH
+        with np.errstate(all="ignore"):
+            if not self.epoch():
+                self.model[:] = best
+        loop.n_iter += 1
+        loop.progress.record(loop.n_iter, self.check().objective, math.nan)
+        return finished
 
-    def rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """The users' rows and the items', in the order of their ids."""
-        rows = lanes.unpack(self.engine.weights, self._rank + 2)[self._places]
-        return rows[: self._n_users], rows[self._n_users :]
+    def factors(self) -> Factors:
+        """In the order of the ids."""
+        rank = self.settings.rank
+        rows = lanes.unpack(self.engine.weights, rank + 2)[self.places]
+        users, items = rows[: self.n_users], rows[self.n_users :]
+        biases = users[:, rank].astype(float), items[:, rank + 1].astype(float)
+        return Factors(users[:, :rank], items[:, :rank], *biases)
+
+
+class PatientLoop(Loop):
+    """Its patience is not used up while the factors are new."""
+
+    solver: Trainer
+
+    def _remember(self, reading: Reading) -> None:
+        super()._remember(reading)
+        if self.solver.age <= _WARM_UP:
+            self._last_gain = self.n_iter
