@@ -53,7 +53,7 @@ _LINEAR = {
 _CLASSIFIER = _LINEAR | _fitted("classes multilabel sparse_output")
 _COMPLETION = {
     **_ENGINE,
-    **_fitted("users items rated rating_range mean scale"),
+    **_fitted("users items rated rating_range mean scale feature_names_in"),
     **_fitted("user_factors item_factors user_bias item_bias"),
 }
 SCHEMAS = {
