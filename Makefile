@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
-BENCH := $(BIN)/pytest benchmarks --benchmark-quiet $(if $(FILE),--file $(FILE)) $(OPTIONS)
+BENCH := $(BIN)/pytest benchmarks --benchmark-quiet --timeout 0 $(if $(FILE),--file $(FILE)) $(OPTIONS)
 
 .PHONY: demo test lint test-realdata test-packaging test-huge test-lowest peers bench bench-full
 

@@ -27,4 +27,4 @@ vectoriser = TfidfVectorizer(min_df=2, dtype=np.float32).fit(train)
 for name, texts, y in ("train", train, y_train), ("test", test, y_test):
     X = vectoriser.transform(texts)
     X.data = X.data.round(3)
-    hogwild.dump_svmlight(X, y, Path(__file__).with_name(f"wordnet.{name}.svm"))
+    hogwild.dump_svmlight(X, y, Path(__file__).with_name(f"wordnet.{name}.svm"), zero_based=False)

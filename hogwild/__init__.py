@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hogwild.kernels.preload import load_openmp
+
 if TYPE_CHECKING:
     from hogwild import bounds as bounds
     from hogwild import dask as dask
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from hogwild.theory.report import analyze_conflicts as analyze_conflicts
 
 __version__ = "0.1.0"
+load_openmp()
 
 # Each name loads its module on first use, so that importing the package costs nothing.
 _HOMES = {

@@ -2,17 +2,23 @@ import gzip
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
 import termios
+import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import hogwild
 from hogwild import cli
+from hogwild.cli import labels
 from tests.support import TEST, TRAIN, objective, small
+
+pytestmark = pytest.mark.filterwarnings("ignore:column 0 is written")
 
 
 @pytest.fixture
@@ -73,7 +79,7 @@ def test_regression_on_wider_and_narrower_files(run, tmp_path):
     assert model.alpha == 1 / (2 * len(y))
     for line in "0 1:2", "0 1:2 500:7":
         (tmp_path / "test").write_text(line)
-        assert float(run("predict m test").out) == pytest.approx(
+        assert float(run("predict m test --zero-based").out) == pytest.approx(
             2 * model.coef_[1] + model.intercept_[0]
         )
 
@@ -158,6 +164,64 @@ def test_a_mistake_gets_one_line(run, tmp_path, command, cause):
     assert out.count("\n") == 1 and not (tmp_path / "m").exists()
 
 
+@pytest.mark.parametrize(
+    "quantity",
+    [
+        lambda score, rng: np.round(2e5 + 3e4 * score),
+        lambda score, rng: np.round(2e5 + 3e4 * score + 2e4 * rng.normal(size=len(score)), -3),
+        lambda score, rng: rng.poisson(np.exp(2 + score / 2)),
+        lambda score, rng: rng.poisson(np.exp(1.5 * score - 1)),
+        lambda score, rng: rng.poisson(50, len(score)),
+    ],
+    ids=["prices", "round prices", "counts", "mostly 0", "unexplained"],
+)
+def test_quantities_are_not_classes(run, quantity):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5))
+    hogwild.dump_svmlight(X * [1, 1, 1e4, 1, 1], quantity(X[:, 0], rng), "data")
+    run("convert data -o store")
+    for source in "data", "store":
+        assert "--loss squared_error" in run(f"train {source} -o m", status=1).err
+
+
+@pytest.mark.parametrize("n_classes", [25, 150, 1000])
+@pytest.mark.parametrize("tail", [0, 1])
+@pytest.mark.parametrize("spacing", [1, 37])
+def test_many_classes_are_not_quantities(n_classes, tail, spacing):
+    rng = np.random.default_rng(0)
+    chances = 1 / np.arange(1, n_classes + 1) ** tail
+    y = rng.choice(n_classes, 3000, p=chances / chances.sum())
+    X = sparse.csr_matrix(rng.normal(size=(n_classes, 8))[y] + rng.normal(size=(3000, 8)))
+    labels.refuse_quantities(X, spacing * y, loss_was_chosen=False)
+    with pytest.raises(ValueError, match="prices"):
+        labels.refuse_quantities(X, np.round(1e5 * X.toarray()[:, 0]), loss_was_chosen=False)
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+def test_a_model_from_scikit_learns_one_based_loader(run, penalty):
+    from sklearn.datasets import load_svmlight_file
+
+    X, y = load_svmlight_file(TRAIN, dtype=np.float32)
+    model = hogwild.HogwildClassifier(penalty=penalty, tol=0.1).fit(X, y)
+    hogwild.save_model(model, "m")
+    run("convert -o store", TEST)
+    expected = model.predict(load_svmlight_file(TEST, n_features=X.shape[1])[0]).tolist()
+    for data in TEST, "store":
+        assert "--one-based" in run("predict m", data, status=1).err
+        assert list(map(float, run("predict m --one-based", data).out.split())) == expected
+
+
+def test_starting_from_a_model_of_hashed_indices(run, tmp_path):
+    (tmp_path / "first").write_text("1 7:1\n2 2000000000:1\n3 9:1\n")
+    (tmp_path / "wider").write_text("1 7:1\n2 2000000000:1\n3 2147483646:1\n")
+    run("train first -o m")
+    tracemalloc.start()
+    run("train wider -o m --init m")
+    predicted, peak = run("predict m wider").out, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert predicted.split() == ["1", "2", "3"] and peak < 100e6
+
+
 COMMAND = [sys.executable, "-m", "hogwild"]
 
 
@@ -165,6 +229,23 @@ def test_compressed_standard_input(tmp_path):
     packed = gzip.compress(TRAIN.read_bytes())
     subprocess.run([*COMMAND, "train", "-", "-o", tmp_path / "m"], input=packed, check=True)
     assert hogwild.load_model(tmp_path / "m").n_samples_seen_ == 8000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's full device")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_fails_and_a_closed_pipe_is_quiet(run, monkeypatch, unbuffered):
+    run("train -o m", TRAIN)
+    run("predict m", TRAIN)  # compiles
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+
+    def shell(line):
+        script = f"trap '' XFSZ; hogwild() {{ {shlex.join(COMMAND)} \"$@\"; }}; {line}"
+        return subprocess.run(["sh", "-c", script, TRAIN], capture_output=True, text=True)
+
+    for line in 'ulimit -f 8; hogwild predict m "$0" > out', "hogwild --help > /dev/full":
+        result = shell(line)
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    assert shell('hogwild predict m "$0" | true').stderr == ""
 
 
 def test_a_terminal_gets_a_bar_and_ctrl_c_saves(tmp_path):

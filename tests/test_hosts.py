@@ -44,13 +44,19 @@ def test_meta_estimators():
     )
 
 
-@pytest.mark.parametrize("layer", ["omp", "workqueue", "tbb"])
-def test_python_threads_and_forks_under_each_layer(layer):
-    libraries = Path(sys.prefix, "lib")
+@pytest.fixture(params=["omp", "workqueue", "tbb"])
+def layer(request, monkeypatch):
+    layer, libraries = request.param, Path(sys.prefix, "lib")
     if layer == "tbb" and not (
         any(libraries.glob("libtbb.so*")) and importlib.util.find_spec("numba.np.ufunc.tbbpool")
     ):
         pytest.skip("TBB is not installed")
+    monkeypatch.setenv("NUMBA_THREADING_LAYER", layer)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(libraries))
+    return layer
+
+
+def test_python_threads_and_forks_under_each_layer(layer):
     code = (
         SETUP
         + f"""
@@ -70,7 +76,72 @@ def test_python_threads_and_forks_under_each_layer(layer):
         fit()
     """
     )
-    run_python(code, NUMBA_THREADING_LAYER=layer, LD_LIBRARY_PATH=str(libraries))
+    run_python(code)
+
+
+def test_another_librarys_threads_before_a_fork_and_beside_us(layer):
+    run_python("""
+        import os, threading, numba, numpy as np
+        theirs = numba.njit(parallel=True, nogil=True)(lambda a: a.sum())
+        theirs(np.ones(1000))
+        def fit():
+            from tests.support import documents, estimator
+            assert estimator("log_loss", n_jobs=2).fit(*documents()).gap_ <= 1e-3
+        if (child := os.fork()) == 0:
+            fit()
+            os._exit(42)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 42
+        import tests.support
+        ours = threading.Thread(target=lambda: (fit(), os._exit(0)))
+        ours.start()
+        while ours.is_alive():
+            theirs(np.ones(100_000))
+        raise AssertionError
+    """)
+
+
+def test_a_thread_that_outlives_the_main_one(layer):
+    code = """
+        import threading, hogwild
+        def late():
+            threading.main_thread().join()
+            from tests.support import documents, estimator
+            print(estimator("log_loss", n_jobs=2).fit(*documents()).gap_ <= 1e-3)
+        threading.Thread(target=late).start()
+    """
+    assert run_python(code).strip() == "True"
+
+
+def test_the_start_method_is_left_to_the_host():
+    run_python(
+        SETUP
+        + """
+        fit()
+        estimator("log_loss", verbose=1).fit(X, y)
+        import multiprocessing
+        multiprocessing.set_start_method("spawn")
+        fit()
+    """
+    )
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs a second core to refuse")
+def test_the_hosts_limits_apply_when_n_jobs_is_none(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    run_python("""
+        import os, hogwild, threadpoolctl
+        with threadpoolctl.threadpool_limits(1):  # before anything heavy is imported
+            from hogwild.kernels.threads import available_threads
+            assert (available_threads(), available_threads(2)) == (1, 2)
+        import numba
+        cores = available_threads(-1)
+        assert available_threads() == cores
+        numba.set_num_threads(1)
+        assert (available_threads(), available_threads(-1)) == (1, cores)
+        numba.set_num_threads(cores)
+        os.environ["OMP_NUM_THREADS"] = "1,4"
+        assert available_threads() == 1
+    """)
 
 
 def test_a_cpu_quota_limits_the_threads():

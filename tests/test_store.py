@@ -1,10 +1,14 @@
 import io
 import json
+import subprocess
+import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import hogwild
+from hogwild.data.atomic import replacing
 from tests.support import TRAIN, estimator, objective, run_python
 
 
@@ -67,6 +71,9 @@ def test_a_failed_conversion_leaves_nothing_and_overwrites_nothing(tmp_path):
 
 def test_damage(store, tmp_path):
     folder = tmp_path / "store"
+    header = json.loads((folder / "store.json").read_text())
+    del header["checksums"]  # as release 0.1.0 wrote it
+    (folder / "store.json").write_text(json.dumps(header))
     np.memmap(folder / "indices", np.int32, "r+")[5] = 10**9
     with pytest.raises(ValueError, match="outside"):
         estimator("hinge").fit(hogwild.open_store(folder), store.y)
@@ -76,6 +83,51 @@ def test_damage(store, tmp_path):
     (folder / "store.json").write_text(json.dumps({"version": 2}))
     with pytest.raises(ValueError, match="upgrade"):
         hogwild.open_store(folder)
+
+
+def test_any_flipped_bit_is_refused_by_name(tmp_path):
+    folder = tmp_path / "rows.store"
+    hogwild.convert(io.BytesIO(b"1,2 3:1\n3 9:1 4:2\n"), folder, multilabel=True)
+    for file in folder.iterdir():
+        whole = file.read_bytes()
+        for at in range(len(whole)):
+            file.write_bytes(whole[:at] + bytes([whole[at] ^ (1 << at % 8)]) + whole[at + 1 :])
+            with pytest.raises(ValueError, match=r"rows\.store is a"):
+                hogwild.open_store(folder)
+        file.write_bytes(whole)
+    assert len(hogwild.open_store(folder)) == 2
+
+
+def test_hashed_indices_cost_no_more_than_the_columns_in_use(tmp_path, monkeypatch):
+    monkeypatch.setattr("hogwild.data.store._ENTRIES_PER_CHUNK", 300)
+    rng = np.random.default_rng(0)
+    rows = rng.choice(rng.integers(2**31 - 1, size=900), (500, 10))
+    text = "".join(f"1 {':1 '.join(map(str, row))}:1\n" for row in rows).encode()
+    X, _ = hogwild.load_svmlight(io.BytesIO(text))
+    tracemalloc.start()
+    store = hogwild.convert(io.BytesIO(text), tmp_path / "store")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6 and store.shape == X.shape
+    assert (np.diff(np.bincount(store.matrix.indices)) <= 0).all()
+    for start, stop in zip(X.indptr, X.indptr[1:], strict=False):
+        found = store.features[store.matrix.indices[start:stop]]
+        assert sorted(found) == X.indices[start:stop].tolist()
+
+
+def test_the_next_write_clears_a_killed_draft_and_spares_a_live_one(tmp_path):
+    code = (
+        "import os, sys; from hogwild.data.atomic import replacing\n"
+        "with replacing(sys.argv[1]) as draft: draft.mkdir(); os._exit(9)"
+    )
+    target = tmp_path / "out[1]"
+    assert subprocess.run([sys.executable, "-c", code, target]).returncode == 9
+    assert list(tmp_path.iterdir())
+    with replacing(target) as slow:
+        slow.write_text("slow")
+        with replacing(target) as quick:
+            quick.write_text("quick")
+    assert (list(tmp_path.iterdir()), target.read_text()) == ([target], "slow")
 
 
 CAPPED = """
@@ -106,6 +158,7 @@ def test_a_store_four_times_the_memory_cap(tmp_path):
 
 
 @pytest.mark.huge
+@pytest.mark.timeout(3600)
 def test_more_than_2_to_the_31_non_zeros(tmp_path):
     code = CAPPED.format(
         folder=str(tmp_path), length=2000, n_parts=2200, cap=256 << 20, least=2**31

@@ -2,6 +2,9 @@ import bz2
 import gzip
 import io
 import lzma
+import os
+import tarfile
+import zipfile
 
 import numpy as np
 import pytest
@@ -11,9 +14,11 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import hogwild
+from hogwild.data.archives import zstd
 from hogwild.data.svmlight import reader as svmlight
-from tests.support import TRAIN, run_python
+from tests.support import TEST, TRAIN, run_python
 
+pytestmark = pytest.mark.filterwarnings("ignore:column 0 is written")
 CLEAN = b"1 1:0.5 3:2\n-1\n1 0:-1 2:1e-3\n"
 DENSE = [[0, 0.5, 0, 2], [0, 0, 0, 0], [-1, 0, 1e-3, 0]]
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
@@ -91,6 +96,107 @@ def test_truncated_and_damaged_archives(tmp_path, module):
         (tmp_path / "cut").write_bytes(damaged)
         with pytest.raises(ValueError, match=r"cut, line \d+"):
             hogwild.load_svmlight(tmp_path / "cut")
+
+
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda text: zstd.compress(text, options={zstd.CompressionParameter.checksum_flag: 1}),
+}
+
+
+class Trickle:
+    """Only `read`, and a few bytes at a time, as from a slow pipe."""
+
+    def __init__(self, content):
+        self.stream = io.BytesIO(content)
+
+    def read(self, size):
+        return self.stream.read(min(size, 3))
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_archives_of_many_streams(monkeypatch, name):
+    monkeypatch.setattr(svmlight, "_BYTES_PER_THREAD", 50_000)
+    text, pack = TRAIN.read_bytes(), PACKERS[name]
+    # The streams end in the middle of lines, and one is empty.
+    streams = [pack(text[:77]), pack(b""), pack(text[77:600_000]), pack(text[600_000:])]
+    between = {"xz": bytes(8), "zst": b"\x50\x2a\x4d\x18\x02\0\0\0ab"}.get(name, b"")
+    packed = between.join(streams) + (bytes(512) if name in ("gz", "xz") else b"")
+    for source in io.BytesIO(packed), Trickle(packed):
+        assert (hogwild.load_svmlight(source, dtype=float)[0] != read(text)[0]).nnz == 0
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_any_damage_to_a_later_stream_is_an_error_or_harmless(name):
+    stream = PACKERS[name](CLEAN)
+    for at in range(len(stream)):
+        flipped = stream[:at] + bytes([stream[at] ^ 4]) + stream[at + 1 :]
+        for damaged in flipped, flipped + stream, stream[: at or 1]:
+            try:
+                _, y = read(stream + damaged)
+            except ValueError as error:
+                assert "line" in str(error)
+            else:  # a timestamp, say
+                assert len(y) == 3 + 3 * len(damaged) / len(stream)
+    with pytest.raises(ValueError, match="damaged"):
+        read(stream + bytes(len(stream) | 1) + stream)
+
+
+@pytest.mark.parametrize("content", [CLEAN, gzip.compress(CLEAN)], ids=["plain", "gz"])
+def test_members_of_tar_and_zip(tmp_path, content):
+    (tmp_path / "rows").write_bytes(content)
+    with tarfile.open(tmp_path / "all.tar.gz", "w:gz") as tar:
+        tar.add(tmp_path / "rows", "rows")
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.write(tmp_path / "rows", "rows")
+    for mode in "r", "r|gz":
+        with tarfile.open(tmp_path / "all.tar.gz", mode) as tar:
+            assert hogwild.load_svmlight(tar.extractfile(tar.next()))[1].tolist() == [1, -1, 1]
+    with zipfile.ZipFile(tmp_path / "all.zip") as archive:
+        assert hogwild.load_svmlight(archive.open("rows"))[1].tolist() == [1, -1, 1]
+
+
+def test_an_open_archive_of_padded_streams_and_an_open_text_file(tmp_path):
+    stream = lzma.compress(CLEAN)
+    with lzma.open(io.BytesIO(stream + bytes(4) + stream)) as archive:
+        assert len(hogwild.load_svmlight(archive)[1]) == 6
+    (tmp_path / "misnamed.gz").write_bytes(CLEAN)
+    with open(tmp_path / "misnamed.gz") as file:
+        file.readline()
+        assert hogwild.load_svmlight(file)[1].tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("header", [b"12 4 2\n", b"12 4\r\n", b"12\n"])
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_a_header_of_counts_is_named(header, multilabel):
+    with pytest.raises(ValueError, match=r"line 1: .*header of counts"):
+        read(header + CLEAN * 4, multilabel=multilabel)
+
+
+def test_a_numeric_csv_is_not_lists_of_labels():
+    with pytest.raises(ValueError, match=r"CSV.*--multilabel"):
+        read(b"1,0.5,3\n0,2,7\n", multilabel=True)
+
+
+def test_files_for_liblinear_are_numbered_from_1(tmp_path):
+    with pytest.warns(UserWarning, match="LIBLINEAR.*zero_based=False"):
+        hogwild.dump_svmlight(DENSE, [1, -1, 1], tmp_path / "data")
+    with pytest.raises(ValueError, match="index 0"):
+        hogwild.load_svmlight(tmp_path / "data", zero_based=False)
+    hogwild.dump_svmlight(DENSE, [1, -1, 1], tmp_path / "data", zero_based=False)
+    for load in hogwild.load_svmlight, load_svmlight_file:
+        assert load(tmp_path / "data", dtype=float, zero_based=False)[0].toarray().tolist() == DENSE
+    assert min(hogwild.load_svmlight([TRAIN, TEST])[0].indices) == 1
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's full device")
+@pytest.mark.parametrize("name", ["svm", *PACKERS])
+def test_writing_to_a_full_disk(tmp_path, name):
+    (tmp_path / f"out.{name}").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=rf"No space.*out\.{name}"):
+        hogwild.dump_svmlight(DENSE, [1, -1, 1], tmp_path / f"out.{name}", zero_based=True)
 
 
 def test_limits(monkeypatch):

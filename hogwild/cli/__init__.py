@@ -1,7 +1,10 @@
 """The `hogwild` command. Only click is imported until a command runs, so that help is instant."""
 
 import atexit
+import contextlib
 import gc
+import io
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -64,7 +67,7 @@ _dtype = click.option(
 def hogwild() -> None:
     """Lock-free parallel training of sparse linear models.
 
-    DATA is one or more svmlight files (plain, gz, bz2 or xz), - for standard input, or a store
+    DATA is one or more svmlight files (plain, gz, bz2, xz or zst), - for standard input, or a store
     that `hogwild convert` made.
     """
 
@@ -168,6 +171,12 @@ def train(**options: Any) -> None:
     is_flag=True,
     help="Write each class's probability, the classes in ascending order.",
 )
+@click.option(
+    "--zero-based/--one-based",
+    default=None,
+    help="Whether index 0 or index 1 is the model's first column. scikit-learn's loader makes "
+    "one-based models.  [default: zero-based, checked against the data]",
+)
 @_jobs
 @_dtype
 @_json
@@ -175,6 +184,8 @@ def predict(**options: Any) -> None:
     """Write one prediction a line to standard output, and the metrics to standard error."""
     from hogwild.cli import prediction
 
+    if sys.stdout is None:
+        raise ValueError("standard output is closed, so the predictions would be lost")
     prediction.predict(**options)
 
 
@@ -229,6 +240,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: click.echo(f"warning: {message}", err=True)
+    sys.stdout, sys.stderr = _checked(sys.stdout), _checked(sys.stderr)
     try:
         hogwild(prog_name="hogwild", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -246,6 +258,19 @@ def main() -> None:
         _fail(str(error), 1)
 
 
+def _checked(stream: Any) -> Any:
+    """Python's unbuffered streams drop what a short write leaves over, and so hide a full disk."""
+    if not isinstance(getattr(stream, "buffer", None), io.RawIOBase):
+        return stream
+    return open(stream.fileno(), "w", 1, stream.encoding, stream.errors, closefd=False)
+
+
 def _fail(message: str, status: int) -> None:
-    click.echo("error: " + " ".join(message.split()), err=True)
+    with contextlib.suppress(OSError):
+        click.echo("error: " + " ".join(message.split()), err=True)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # at exit Python would try again, and print a second error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(status)

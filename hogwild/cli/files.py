@@ -37,17 +37,16 @@ def opened(paths: Sequence[str], quiet: bool = False) -> Iterator[Iterator[Any]]
 
 def load(
     paths: Sequence[str],
-    n_features: int | None = None,
     dtype: str = "float32",
     multilabel: bool = False,
     quiet: bool = False,
 ) -> tuple[Any, Any]:
     if not any(Path(path).is_dir() for path in paths):
         with opened(paths, quiet) as sources:
-            return load_svmlight(sources, n_features, dtype, multilabel)
+            return load_svmlight(sources, None, dtype, multilabel)
     if len(paths) > 1:
         raise ValueError("a store must be the only input; convert the files into one store")
-    store = open_store(paths[0], n_features)
+    store = open_store(paths[0])
     return store, store.y
 
 

@@ -1,19 +1,20 @@
 """`hogwild train`."""
 
+import copy
 import importlib.util
 import os
 import sys
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from hogwild.cli import CLASSIFICATION, files, prediction
+from hogwild.cli import CLASSIFICATION, files, labels, numbering, prediction
 from hogwild.data import targets
-from hogwild.data.store import Store
+from hogwild.data.atomic import replacing
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.model_file import save_model
 
@@ -47,7 +48,9 @@ def train(
     _check_outputs(output, plot, [*data, *test])
     model = _estimator(given, init)
     verbose = sys.stderr.isatty() and not quiet
-    X, y = files.load(data, None, dtype, multilabel or getattr(model, "multilabel_", False), quiet)
+    X, y = files.load(data, dtype, multilabel or getattr(model, "multilabel_", False), quiet)
+    if isinstance(model, HogwildClassifier) and not isinstance(y, list):
+        labels.refuse_quantities(X, y, loss_was_chosen="loss" in given or init is not None)
     X, y, classes = _aligned(model, X, y)
 
     facts: dict[str, Any] = {"rows": X.shape[0], "features": X.shape[1]}
@@ -58,7 +61,7 @@ def train(
     if cv:
         from hogwild.cli.search import cross_validate
 
-        scores = cross_validate(model, X, y, cv, alphas, verbose)
+        scores = cross_validate(model, X, y.toarray() if y.ndim > 1 else y, cv, alphas, verbose)
         model.alpha, facts["cv"] = (
             next(iter(scores)),
             {f"{alpha:.3g}": score for alpha, score in scores.items()},
@@ -86,7 +89,7 @@ def train(
     }
     _save(model, classes, output)
     if test:
-        X, y = prediction.load_for(model, test, dtype)
+        X, y = prediction.load_for(model, test, dtype, zero_based=True)
         facts["test"] = prediction.metrics(model, model.predict(X), y)
     if plot:
         _plot(model, plot)
@@ -102,7 +105,7 @@ def _total_weight(model: Any, y: Any) -> float:
     """Balanced weights add up to the number of rows."""
     weights = getattr(model, "class_weight", None)
     if not isinstance(weights, dict) or y.ndim > 1:
-        return len(y)
+        return y.shape[0]
     classes, counts = np.unique(y, return_counts=True)
     return float(targets.class_weights(weights, classes, counts) @ counts) or 1.0
 
@@ -135,33 +138,27 @@ def _estimator(given: dict[str, Any], init: str | None) -> Any:
 
 def _aligned(model: Any, X: Any, y: Any) -> tuple[Any, Any, np.ndarray | None]:
     """Widen the data or the starting model to the other. Many labels a row become a 0/1 matrix."""
-    if hasattr(model, "coef_"):
+    if model.__sklearn_is_fitted__():
         width = max(X.shape[1], model.n_features_in_)
-        model.coef_ = np.pad(
-            model.coef_, [(0, 0)] * (model.coef_.ndim - 1) + [(0, width - model.n_features_in_)]
-        )
-        if isinstance(X, Store):
-            X = replace(X, n_features=width)
-        else:
-            X.resize(X.shape[0], width)
+        model._widen(width)
+        X = numbering.resized(X, width)
     if not isinstance(y, list):
-        if isinstance(model, HogwildClassifier) and (y % 1).any():
-            raise ValueError(
-                "the labels are not whole numbers; for regression, pass --loss squared_error"
-            )
         return X, y, None
     classes = np.unique([*getattr(model, "classes_", ()), *(label for row in y for label in row)])
     if not isinstance(model, HogwildClassifier) or len(classes) < 2:
         raise ValueError("--multilabel needs a classification loss, and two labels or more")
     if hasattr(model, "classes_"):
         model.classes_ = np.arange(len(model.classes_))
-    return X, prediction.indicator(y, classes), classes
+    return X, labels.indicator(y, classes), classes
 
 
 def _save(model: Any, classes: np.ndarray | None, output: str) -> None:
     if classes is not None:
         model.classes_ = classes
-    save_model(model.set_params(verbose=0, warm_start=False), output)
+    saved = copy.copy(model).set_params(verbose=0, warm_start=False)
+    if classes is not None:
+        saved.sparse_output_ = False  # in Python, sparse output is for those who fit sparse labels
+    save_model(saved, output)
 
 
 def _plot(model: Any, path: str) -> None:
@@ -182,4 +179,5 @@ def _plot(model: Any, path: str) -> None:
             ylabel=label,
             yscale="log" if name == "gap" and (values > 0).any() else "linear",
         )
-    figure.savefig(path)
+    with replacing(path) as draft:
+        figure.savefig(draft)

@@ -3,25 +3,38 @@
 import itertools
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 from hogwild.data import validation
+from hogwild.data.archives import Source
 from hogwild.data.atomic import replacing
 from hogwild.data.matrix import Matrix
 
-if TYPE_CHECKING:
-    from hogwild.data.svmlight.reader import Source
-
 FORMAT, VERSION = "hogwild-store", 1
 _HEADER = "store.json"
+_FIELDS = {
+    "format",
+    "version",
+    "rows",
+    "entries",
+    "labels",
+    "columns",
+    "features",
+    "dtype",
+    "multilabel",
+}
 _ENTRIES_PER_CHUNK = 1 << 20
+_CHECKED_BYTES = 256 << 10  # at a time: few calls against a buffer that stays in cache
+
+Lookup = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -42,25 +55,23 @@ class Store:
 
 
 def convert(
-    source: "Source | Iterable[Source]",
+    source: Source | Iterable[Source],
     path: str | os.PathLike[str],
     *,
     dtype: DTypeLike = "float32",
     multilabel: bool = False,
 ) -> Store:
-    """Stream svmlight text into a new store, a folder at `path`, in O(rows + features) memory."""
+    """Stream svmlight text into a new store, a folder at `path`, without holding it in memory."""
     from hogwild.data.svmlight import reader as svmlight
 
     if Path(path).exists():
         raise FileExistsError(f"{path} already exists; remove it or choose another name")
-    counts, n_rows, n_entries, n_labels = np.zeros(1, np.int64), 0, 0, 0
+    n_rows, n_entries, n_labels, width = 0, 0, 0, 1
     with replacing(path) as folder:
         folder.mkdir()
         _append(folder / "indptr", np.zeros(1, "<i8"))
         for rows in svmlight.read(source, dtype, multilabel):
-            if rows.width > len(counts):
-                counts = _grown(counts, rows.width)
-            np.add.at(counts, rows.indices, 1)
+            width = max(width, rows.width)
             if not rows.values.all():  # the analyzer would copy the whole store to drop them
                 rows = svmlight.tidied(rows, drop_zeros=True)
             _append(folder / "indptr", n_entries + np.cumsum(rows.lengths, dtype="<i8"))
@@ -75,23 +86,24 @@ def convert(
                 n_labels + len(rows.labels),
             )
 
-        used = np.flatnonzero(counts) if counts.any() else np.zeros(1, np.int64)
-        features = used[np.argsort(-counts[used], kind="stable")]
+        features, numbers_of = _hot_first(_mapped(folder / "indices", "<i4", n_entries), width)
         _append(folder / "features", features)
-        header = {
+        header: dict[str, Any] = {
             "format": FORMAT,
             "version": VERSION,
             "rows": n_rows,
             "entries": n_entries,
             "labels": n_labels,
             "columns": len(features),
-            "features": int(used[-1]) + 1,
+            "features": width,
             "dtype": np.dtype(dtype).name,
             "multilabel": bool(multilabel),
         }
-        _renumber(*_arrays(folder, header, "r+"), features)
-        (folder / _HEADER).write_text(json.dumps(header))
-    return open_store(path)
+        _renumber(*_arrays(folder, header, "r+"), numbers_of, len(features))
+        checksums = {file.name: _checksum(file) for file in folder.iterdir()}
+        checksums[_HEADER] = _header_checksum(header)
+        (folder / _HEADER).write_text(json.dumps(header | {"checksums": checksums}))
+    return _open(Path(path), header)
 
 
 def _append(file: Path, array: np.ndarray) -> None:
@@ -99,30 +111,80 @@ def _append(file: Path, array: np.ndarray) -> None:
         stream.write(np.ascontiguousarray(array).data)
 
 
-def _grown(counts: np.ndarray, width: int) -> np.ndarray:
-    grown = np.zeros(min(max(width, 2 * len(counts)), validation.MAX_FEATURES), counts.dtype)
-    used = np.flatnonzero(counts)  # untouched pages of zeros take no memory
-    grown[used] = counts[used]
-    return grown
+def _chunks(array: np.ndarray) -> Iterator[np.ndarray]:
+    return (array[at : at + _ENTRIES_PER_CHUNK] for at in range(0, len(array), _ENTRIES_PER_CHUNK))
+
+
+def _hot_first(indices: np.ndarray, width: int) -> tuple[np.ndarray, Lookup]:
+    """The features in use, the most frequent first, and a function from each to its place."""
+    if not len(indices):
+        return np.zeros(1, np.int64), np.asarray
+    # A table with a slot for each index is fastest, but hashed indices can dwarf the data.
+    used = np.arange(0) if width <= len(indices) else _distinct(indices)
+
+    def slots(chunk: np.ndarray) -> np.ndarray:
+        if not len(used):
+            return chunk
+        distinct, places = np.unique(chunk, return_inverse=True)  # a search in order stays in cache
+        return np.searchsorted(used, distinct)[places]
+
+    counts = np.zeros(len(used) or width, np.int64)
+    for chunk in _chunks(indices):
+        np.add.at(counts, slots(chunk), 1)
+    order = np.flatnonzero(counts)
+    order = order[np.argsort(-counts[order], kind="stable")]
+    numbers = np.empty(len(counts), np.int32)
+    numbers[order] = np.arange(len(order))
+    features = used[order] if len(used) else order
+    return features.astype(np.int64), lambda chunk: numbers[slots(chunk)]
+
+
+def _distinct(indices: np.ndarray) -> np.ndarray:
+    found = indices[:0]
+    while len(indices):
+        size = max(_ENTRIES_PER_CHUNK, len(found))  # so that sorting `found` again is amortised
+        merged, indices = np.sort(np.concatenate([found, indices[:size]])), indices[size:]
+        found = merged[np.append(True, merged[1:] != merged[:-1])]
+    return found
 
 
 def _renumber(
-    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, features: np.ndarray
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, numbers_of: Lookup, n_columns: int
 ) -> None:
-    numbers = np.empty(features.max() + 1, np.int32)
-    numbers[features] = np.arange(len(features))
     cuts = np.searchsorted(indptr, np.arange(0, len(indices), _ENTRIES_PER_CHUNK))
     edges = np.unique([*cuts, len(indptr) - 1])
     for first, last in itertools.pairwise(edges):
         entries = slice(indptr[first], indptr[last])
         arrays = (
             np.array(values[entries]),
-            numbers[indices[entries]],
+            numbers_of(indices[entries]),
             indptr[first : last + 1] - indptr[first],
         )
-        chunk = sparse.csr_matrix(arrays, shape=(last - first, len(features)))
+        chunk = sparse.csr_matrix(arrays, shape=(last - first, n_columns))
         chunk.sort_indices()
         indices[entries], values[entries] = chunk.indices, chunk.data
+
+
+def _checksum(file: Path) -> int:
+    checksum = 0
+    with file.open("rb", buffering=0) as stream:
+        while block := stream.read(_CHECKED_BYTES):
+            checksum = crc32(block, checksum)
+    return checksum
+
+
+def _header_checksum(header: dict[str, Any]) -> int:
+    return crc32(json.dumps(header, sort_keys=True).encode())
+
+
+def _verify(folder: Path, header: dict[str, Any]) -> None:
+    """Stores of release 0.1.0 have no checksums."""
+    fields = {name: value for name, value in header.items() if name != "checksums"}
+    if fields.keys() != _FIELDS:
+        raise ValueError(f"{_HEADER} has the wrong fields")
+    for name, expected in header.get("checksums", {}).items():
+        if expected != (_header_checksum(fields) if name == _HEADER else _checksum(folder / name)):
+            raise ValueError(f"{name} does not match its checksum")
 
 
 def _mapped(
@@ -148,24 +210,29 @@ def _arrays(
     )
 
 
-def open_store(path: str | os.PathLike[str], n_features: int | None = None) -> Store:
-    """Map a store that `convert` wrote. `n_features` pads it, or hides its later features."""
+def _open(folder: Path, header: dict[str, Any], n_features: int | None = None) -> Store:
     from hogwild.data.svmlight.reader import label_sets
 
+    features = _mapped(folder / "features", "<i8", header["columns"])
+    if not 0 <= features.min() <= features.max() < header["features"]:
+        raise ValueError("features holds a number out of range")
+    y: Any = _mapped(folder / "labels", "<f8", header["labels"]).view(np.ndarray)
+    if header["multilabel"]:
+        y = label_sets(y, _mapped(folder / "label_counts", "<i8", header["rows"]))
+    matrix = validation.csr(*_arrays(folder, header, "r"), header["columns"])
+    return Store(matrix, features.view(np.ndarray), n_features or header["features"], y)
+
+
+def open_store(path: str | os.PathLike[str], n_features: int | None = None) -> Store:
+    """Check and map a store. `n_features` pads it, or hides its later features."""
     folder = Path(path)
     if not (folder / _HEADER).is_file():
         raise ValueError(f"{path} is not a store: it has no {_HEADER}")
     try:
         header = json.loads((folder / _HEADER).read_text())
         if header["version"] <= VERSION:
-            features = _mapped(folder / "features", "<i8", header["columns"])
-            if not 0 <= features.min() <= features.max() < header["features"]:
-                raise ValueError("features holds a number out of range")
-            y: Any = _mapped(folder / "labels", "<f8", header["labels"]).view(np.ndarray)
-            if header["multilabel"]:
-                y = label_sets(y, _mapped(folder / "label_counts", "<i8", header["rows"]))
-            matrix = validation.csr(*_arrays(folder, header, "r"), header["columns"])
-            return Store(matrix, features.view(np.ndarray), n_features or header["features"], y)
+            _verify(folder, header)
+            return _open(folder, header, n_features)
     except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
         raise ValueError(f"{path} is a damaged store: {error}") from error
     raise ValueError(

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hogwild.kernels.host import start_method_left_open
+
 
 class Check(NamedTuple):
     """One entry of `history_`."""
@@ -42,7 +44,9 @@ class Progress:
             return
         from tqdm import tqdm
 
-        with tqdm(total=limit, unit="epoch") as self._bar:
+        with start_method_left_open():
+            self._bar = tqdm(total=limit, unit="epoch")
+        with self._bar:
             yield iter(numbers)
 
     def record(self, epoch: int, objective: float, gap: float, held_out: float = math.nan) -> Check:

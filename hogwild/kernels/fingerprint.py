@@ -84,9 +84,8 @@ class _Walk:
             return name + self.describe((value.__code__, value.__defaults__))
         if isinstance(value, enum.EnumType):
             return name + self.describe(dict(value.__members__))
-        return name + self.describe(
-            [vars(value).get(key) for key in ("_fields", "_field_defaults")]
-        )
+        layout = ("__bases__", "_fields", "_field_defaults")
+        return name + self.describe([getattr(value, key, None) for key in layout])
 
     def bindings(self) -> Iterator[tuple[Any, str, Any]]:
         """Each (owner, name, value) that the noted code reaches. Describing them notes more."""

@@ -4,21 +4,20 @@ The loop calls a task by address. So it is compiled once rather than once per ta
 tuples, and plain threads can run the same code where Numba's pool is unsafe.
 """
 
+import contextlib
 import functools
-import multiprocessing
-import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
-import joblib
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.ufunc import parallel
 
+from hogwild.kernels import host
 from hogwild.kernels.intrinsics import fetch_add
 from hogwild.kernels.jit import cached, callee
 
@@ -28,8 +27,6 @@ _COST_PER_GRAIN = 200_000  # balance between threads against traffic on the shar
 _COST_PER_LAUNCH = 50_000_000  # how soon Ctrl-C is seen against how often threads are joined
 
 _I64 = ir.IntType(64)
-_pool_in_use = threading.Lock()
-_pool_owner = os.getpid()
 
 
 class Task(Protocol):
@@ -37,14 +34,16 @@ class Task(Protocol):
         """Handle items [start, stop). One thread may get many such ranges."""
 
 
-_cpu_count = functools.cache(joblib.cpu_count)  # unlike Numba, joblib sees CPU quotas
-
-
 def available_threads(n_jobs: int | None = None) -> int:
-    """The most threads that `n_jobs` allows. Negative numbers count back from all, as in joblib."""
-    if n_jobs is None or n_jobs < 0:
-        cores = min(_cpu_count(), numba.config.NUMBA_NUM_THREADS)
-        return max(1, cores + 1 + (n_jobs or -1))
+    """The most threads that `n_jobs` allows.
+
+    None keeps to the host's limits. Negative numbers count back from all cores, as in joblib.
+    """
+    cores = min(host.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+    if n_jobs is None:
+        return min(cores, host.thread_limit())
+    if n_jobs < 0:
+        return max(1, cores + 1 + n_jobs)
     if n_jobs == 0:
         raise ValueError("n_jobs=0 means no threads; use None, -1 or a positive number")
     return min(n_jobs, numba.config.NUMBA_NUM_THREADS)
@@ -73,27 +72,35 @@ def run(task: Task, n_items: int, n_threads: int, cost: float, grain: int | None
 
 
 def _start(job: tuple[Any, ...], n_threads: int) -> None:
-    # GNU OpenMP kills a forked child that enters the pool, and workqueue aborts on two callers.
-    inherited = os.getpid() != _pool_owner or multiprocessing.parent_process() is not None
     if n_threads == 1:
         _launch(job, 0, 0)
-    elif inherited or not _pool_in_use.acquire(blocking=False):
-        with ThreadPoolExecutor(n_threads) as threads:
-            list(threads.map(lambda thread: _launch(job, 0, thread), range(n_threads)))
+    elif host.pool_is_safe():
+        _start_in_pool(job, n_threads)
     else:
-        try:
-            _start_in_pool(job, n_threads)
-        finally:
-            _pool_in_use.release()
+        _start_in_plain_threads(job, n_threads)
 
 
 def _start_in_pool(job: tuple[Any, ...], n_threads: int) -> None:
-    previous = numba.get_num_threads()
+    # The public forms of these take a lock that is shared with forked processes.
+    previous = parallel._get_num_threads()
     try:
-        numba.set_num_threads(n_threads)
+        parallel._set_num_threads(min(n_threads, numba.config.NUMBA_NUM_THREADS))
         _launch(job, _fan_out_address(), n_threads)
     finally:
-        numba.set_num_threads(previous)
+        parallel._set_num_threads(previous)
+
+
+def _start_in_plain_threads(job: tuple[Any, ...], n_threads: int) -> None:
+    task, cursor, _, grain = job
+    _launch((task, cursor.copy(), 0, grain), 0, 0)  # compile where errors reach the caller
+    with contextlib.ExitStack() as joins:
+        # Python may refuse new threads while it shuts down. Those that run take all the items.
+        with contextlib.suppress(RuntimeError):
+            for thread in range(1, n_threads):
+                helper = threading.Thread(target=_launch, args=(job, 0, thread))
+                helper.start()
+                joins.callback(helper.join)
+        _launch(job, 0, 0)
 
 
 @callee

@@ -1,24 +1,19 @@
 """Reading svmlight (LIBSVM) text."""
 
-import bz2
 import codecs
-import contextlib
-import gzip
 import itertools
-import lzma
 import math
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from isal import isal_zlib
 from numpy.typing import DTypeLike
 from scipy import sparse
-from xopen import xopen
 
+from hogwild.data import archives
+from hogwild.data.archives import Source
 from hogwild.data.svmlight.parser import (
     ENTRIES,
     ERROR_AT,
@@ -40,9 +35,9 @@ _TOKEN = re.compile(rb"[^ \t\r\n#]{0,80}")
 _LINE_BREAK = re.compile(rb"[\r\n]")
 # Halfway from the largest float32 to the next power of two: what rounds to infinity.
 _TOO_LARGE = {4: 2.0**128 - 2.0**103, 8: math.inf}
-_DAMAGE: Any = EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error, isal_zlib.error
-
-Source = str | os.PathLike[str] | IO[bytes]
+_COUNTS = re.compile(rb"[ \t]*\d+([ \t]+\d+){1,3}[ \t]*[\r\n]")
+_HEADER = "is a header of counts, which svmlight does not have; remove it, as `tail -n +2` does"
+_FEWEST_COUNTED = 10  # rows; in a shorter file, a label may equal their number by chance
 
 
 class Rows(NamedTuple):
@@ -63,11 +58,13 @@ def load_svmlight(
     dtype: DTypeLike = "float32",
     multilabel: bool = False,
     query_id: bool = False,
+    zero_based: bool = True,
 ) -> tuple[Any, ...]:
-    """Read X (CSR) and y from a file that is plain, gz, bz2 or xz.
+    """Read X (CSR) and y from a file that is plain, gz, bz2, xz or zst.
 
     `path` may also be a binary file object, "-" for standard input, or a list, whose rows are
-    stacked. Index j in the file is column j. `n_features` pads the matrix or drops later columns.
+    stacked. Index j in the file is column j or, with `zero_based=False`, column j - 1.
+    `n_features` pads the matrix or drops later columns.
     With `multilabel`, y is a list of tuples. With `query_id`, each row's qid is returned third.
     """
     if n_features is not None and not 0 < n_features <= MAX_FEATURES:
@@ -75,7 +72,11 @@ def load_svmlight(
     parts = list(read(path, dtype, multilabel))
     *columns, widths = zip(*parts, strict=True)
     lengths, indices, values, labels, n_labels, queries = map(np.concatenate, columns)
-    X = _assemble(lengths, indices, values, max(widths))
+    if not zero_based:
+        if not indices.all():
+            raise ValueError("the data use index 0, so they are not one-based")
+        indices -= 1
+    X = _assemble(lengths, indices, values, max(widths) - (not zero_based))
     if n_features is not None:
         X.resize(X.shape[0], n_features)
     y = label_sets(labels, n_labels) if multilabel else labels
@@ -100,26 +101,17 @@ def read(sources: Source | Iterable[Source], dtype: DTypeLike, multilabel: bool)
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
     single = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
     readers = []
-    for source in [sources] if single else sources:  # type: ignore[union-attr]
-        borrowed = hasattr(source, "read")
-        name = getattr(source, "name", "the stream") if borrowed else source
+    each: Any = [sources] if single else sources
+    for source in each:
+        name = getattr(source, "name", "the stream") if hasattr(source, "read") else source
         reader = _Reader(
             "standard input" if name == "-" else str(name), np.dtype(dtype), multilabel
         )
         readers.append(reader)
         try:
-            # These keep their archive's name, by which xopen would unpack them again.
-            unpacked = isinstance(source, gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile)
-            stream: Any = source if unpacked else xopen(source, "rb", threads=0)  # type: ignore[call-overload]
-            with contextlib.nullcontext() if borrowed else stream:
-                yield from reader.read(stream)
-        except _DAMAGE as error:
-            if getattr(error, "errno", None):
-                raise
-            raise ValueError(
-                f"{reader.name}, line {reader.line} or later: "
-                f"the file is truncated or damaged ({error})"
-            ) from error
+            yield from reader.read(source)
+        except (archives.DamagedError, UnicodeError) as error:
+            raise ValueError(f"{reader.name}, line {reader.line} or later: {error}") from error
     if not readers:
         raise ValueError("no files were given")
     if not any(reader.n_rows for reader in readers):
@@ -133,16 +125,32 @@ class _Reader:
         self.line, self.n_rows = 1, 0
         self._n_threads = threads.available_threads()
 
-    def read(self, stream: Any) -> Iterator[Rows]:
-        rest = stream.read(2)
-        if rest in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            encoding = "utf-16-le" if rest == codecs.BOM_UTF16_LE else "utf-16-be"
-            stream, rest = codecs.EncodedFile(stream, "utf-8", encoding), b""
-        size, at_end = min(_BYTES_PER_THREAD * self._n_threads, MAX_LINE_BYTES), False
-        while not at_end:
-            block = stream.read(size)
-            at_end = not block
-            text = rest + (block or b"\n")
+    def read(self, source: Source) -> Iterator[Rows]:
+        lone_number = None  # on the first line
+        for text, end in self._whole_lines(source):
+            for rows in self._parse(text, end):
+                if self.n_rows == 0 and len(rows.lengths):
+                    self._refuse_csv(rows)
+                    if rows.lengths[0] == 0 and rows.n_labels[0]:
+                        lone_number = rows.labels[0]
+                self.n_rows += len(rows.lengths)
+                yield rows
+        if lone_number == self.n_rows - 1 >= _FEWEST_COUNTED:
+            raise ValueError(f"{self.name}, line 1: {self.n_rows - 1} {_HEADER}")
+
+    def _refuse_csv(self, rows: Rows) -> None:
+        """A line of a numeric CSV file is also a valid list of labels."""
+        if not len(rows.indices) and np.median(rows.n_labels) > 1:
+            raise ValueError(
+                f"{self.name}, line 1: lists of numbers with no index:value. CSV files are not "
+                "svmlight, and the multilabel option (--multilabel) would take cells for labels"
+            )
+
+    def _whole_lines(self, source: Source) -> Iterator[tuple[bytes, int]]:
+        """Blocks of text, each with the end of its last complete line."""
+        size, rest = min(_BYTES_PER_THREAD * self._n_threads, MAX_LINE_BYTES // 2), b""
+        for block in itertools.chain(_as_utf8(archives.blocks(source, size)), [b"\n"]):
+            text = rest + block
             if self.line == 1:
                 text = text.removeprefix(codecs.BOM_UTF8)
             if len(text) > MAX_LINE_BYTES and not _LINE_BREAK.search(text, 0, MAX_LINE_BYTES + 1):
@@ -152,9 +160,8 @@ class _Reader:
                 )
             end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
             rest = text[end:]
-            for rows in self._parse(text, end) if end else ():
-                self.n_rows += len(rows.lengths)
-                yield rows
+            if end:
+                yield text, end
 
     def _parse(self, text: bytes, end: int) -> Iterator[Rows]:
         cuts = (
@@ -227,10 +234,20 @@ class _Reader:
     def _error(self, text: bytes, position: int) -> ValueError:
         line = self.line + (text.count(b"\n", 0, position) or text.count(b"\r", 0, position))
         begins = max(text.rfind(b"\n", 0, position), text.rfind(b"\r", 0, position)) + 1
+        if line == 1 and (counts := _COUNTS.match(text)):
+            return ValueError(f"{self.name}, line {line}: {counts[0].decode().strip()!r} {_HEADER}")
         token = _TOKEN.match(text, position)[0].decode(errors="replace")  # type: ignore[index]
         is_label = not text[begins:position].strip() and not (self.multilabel and ":" in token)
         cause = _bad_label(token) if is_label else _bad_feature(token, self.dtype)
         return ValueError(f"{self.name}, line {line}: {cause}")
+
+
+def _as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(blocks, b"")
+    blocks = itertools.chain([first], blocks)
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return map(str.encode, codecs.iterdecode(blocks, "utf-16"))
+    return blocks
 
 
 def tidied(rows: Rows, drop_zeros: bool = False) -> Rows:
@@ -243,7 +260,7 @@ def tidied(rows: Rows, drop_zeros: bool = False) -> Rows:
 
 def _bad_label(token: str) -> str:
     if not token.isprintable() or "\ufffd" in token:
-        return "this is not svmlight text; it holds binary data or another encoding"
+        return "this is not svmlight text, but another encoding, or binary data such as zip or tar"
     if ":" in token:
         return f"the line starts with {token!r}, not with a label"
     if re.search("[,;]", token):

@@ -1,6 +1,7 @@
 """Writing svmlight text."""
 
 import os
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +21,18 @@ _NEWLINE, _SPACE, _COLON, _COMMA = b"\n :,"
 _QID = tuple(b" qid:")
 
 
-def dump_svmlight(X: Any, y: Any, path: str | os.PathLike[str], *, query_id: Any = None) -> None:
+def dump_svmlight(
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    query_id: Any = None,
+    zero_based: bool | None = None,
+) -> None:
     """Write rows that `load_svmlight` reads back exactly. The name's ending picks the compression.
 
     y holds a number for each row or, for many labels, is a list of tuples or a 0/1 matrix.
+    Column j is index j or, with `zero_based=False`, index j + 1, as LIBLINEAR needs.
     """
     n_threads = threads.available_threads()
     X = X if sparse.issparse(X) else sparse.csr_matrix(np.asarray(X))
@@ -41,15 +50,28 @@ def dump_svmlight(X: Any, y: Any, path: str | os.PathLike[str], *, query_id: Any
             f"y and query_id must each have one entry for each of {matrix.n_rows} rows"
         )
 
+    offset = int(zero_based is not None and not zero_based)
+    if zero_based is None and not np.all(matrix.indices):
+        warnings.warn(
+            "column 0 is written as index 0, which LIBLINEAR and LIBSVM refuse. Pass "
+            "zero_based=False to number from 1, or zero_based=True to keep this",
+            stacklevel=2,
+        )
+
     items = matrix.indptr + label_starts + np.arange(matrix.n_rows + 1)
     cuts = np.searchsorted(items, np.arange(0, items[-1], _ITEMS_PER_PIECE))
     edges, queries = np.unique([*cuts, matrix.n_rows]), queries.astype(np.int64)
-    with replacing(path) as draft, xopen(draft, "wb", threads=0) as stream:
+    # Given a device's name, xopen would never close it, and so miss a failure of the last write.
+    with (
+        replacing(path) as draft,
+        open(draft, "wb") as file,
+        xopen(file, "wb", threads=0) as stream,
+    ):
         for first in range(0, len(edges) - 1, 4 * n_threads):
             some = edges[first : first + 4 * n_threads + 1]
             starts = _BYTES_PER_ITEM * (items[some] - items[some[0]])
             text, ends = np.empty(starts[-1], np.uint8), np.empty(len(some) - 1, np.int64)
-            task = _Format(matrix, label_starts, labels, queries, some, starts, text, ends)
+            task = _Format(matrix, offset, label_starts, labels, queries, some, starts, text, ends)
             threads.run(task, len(ends), min(n_threads, len(ends)), len(text), grain=1)
             for start, end in zip(starts, ends, strict=False):
                 stream.write(text[start:end].data)
@@ -80,6 +102,7 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 @compiled
 class _Format(NamedTuple):
     matrix: Matrix
+    offset: int  # the index of column 0
     label_starts: np.ndarray
     labels: np.ndarray
     queries: np.ndarray
@@ -108,11 +131,13 @@ class _Format(NamedTuple):
         first, last = self.matrix.span(row)
         for position in range(first, last):
             column, value = self.matrix.entry(position, first)
-            at = self.put(write_integer(text, self.put(at, _SPACE), column), _COLON)
+            at = self.put(
+                write_integer(text, self.put(at, _SPACE), int(column) + self.offset), _COLON
+            )
             at = write_number(text, at, value, self.matrix.values.itemsize == 4)
         if at == begins:  # a blank line would be skipped, so spell out a zero
             at = write_integer(
-                text, self.put(write_integer(text, self.put(at, _SPACE), 0), _COLON), 0
+                text, self.put(write_integer(text, self.put(at, _SPACE), self.offset), _COLON), 0
             )
         return self.put(at, _NEWLINE)
 
