@@ -13,6 +13,7 @@ from scipy import sparse
 import hogwild
 from benchmarks.clusters import cluster, spread
 from hogwild.dask import DaskHogwildClassifier, DaskHogwildRegressor, tree
+from hogwild.kernels.threads import available_threads
 from tests.support import REGRESSION, TRAIN, estimator, objective, small
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -33,11 +34,21 @@ def client(processes):
         yield processes
 
 
-def threads(n_workers):
+@pytest.fixture
+def every_worker(monkeypatch):
+    """On a slow machine, an idle worker could pass for a busy one."""
+    monkeypatch.setattr("hogwild.dask.cluster._GRACE", 120)
+
+
+def threads(n_workers, threads_per_worker=1):
     """Workers in this process, which start at once."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     return Client(
-        n_workers=n_workers, threads_per_worker=1, processes=False, protocol="tcp", **options
+        n_workers=n_workers,
+        threads_per_worker=threads_per_worker,
+        processes=False,
+        protocol="tcp",
+        **options,
     )
 
 
@@ -76,7 +87,7 @@ def assert_single_machine_optimum(X, y, blocks, loss, weights=None, **options):
 
 @pytest.mark.parametrize("loss", ["log_loss", "hinge"])
 @pytest.mark.parametrize("by_label", [False, True])
-def test_reaches_the_single_machine_optimum(client, tmp_path, loss, by_label):
+def test_reaches_the_single_machine_optimum(client, every_worker, tmp_path, loss, by_label):
     X, y = hogwild.load_svmlight(TRAIN)
     if by_label:
         X, y = X[np.argsort(y)], np.sort(y)
@@ -155,7 +166,7 @@ def test_a_block_that_fails_to_load(client, tmp_path):
         DaskHogwildClassifier().fit(blocks, y)
 
 
-def test_a_deep_tree_is_freed_even_after_an_error(tmp_path, monkeypatch):
+def test_a_deep_tree_is_freed_even_after_an_error(every_worker, tmp_path, monkeypatch):
     monkeypatch.setattr(tree, "_BRANCHES", 2)
     X, y = small(1000)
     with threads(5) as client:
@@ -169,6 +180,16 @@ def test_a_deep_tree_is_freed_even_after_an_error(tmp_path, monkeypatch):
         while n_actors(client) and time.monotonic() < deadline:
             time.sleep(0.05)
         assert (held, n_actors(client)) == ([5], 0)
+
+
+@pytest.mark.skipif(available_threads(-1) < 2, reason="needs two cores")
+def test_a_shard_uses_the_threads_of_its_worker(text, tmp_path, monkeypatch):
+    monkeypatch.setattr("hogwild.kernels.host.thread_limit", lambda: 1)  # as under a nanny
+    X, y = text
+    with threads(1, threads_per_worker=2):
+        model = DaskHogwildClassifier("log_loss").fit(spread(X, 1, tmp_path), y)
+    assert model.plan_.n_threads == 2
+    assert model.gap_ <= 1e-3
 
 
 def test_a_slow_fit_takes_the_epochs_of_one_machine():

@@ -53,8 +53,8 @@ class Shard(Node):
         """Encode the targets and arrange the columns. `estimator` knows all the data's classes."""
         encoded = estimator._batch_targets(self._y, self._weights, len(self._y), offset)
         resources = estimator._resources()
-        if resources.n_jobs is None:
-            resources = replace(resources, cores=get_worker().state.nthreads)
+        if resources.n_jobs is None:  # not OMP_NUM_THREADS, which Dask sets to 1 on every worker
+            resources = replace(resources, n_jobs=-1, cores=get_worker().state.nthreads)
         matrix = validation.as_matrix(
             self._X, resources.real_threads, sort=resources.mode == "locked"
         )
