@@ -295,6 +295,26 @@ def test_a_users_kernel_follows_its_sources(own_rule):
     assert own_rule(2, "*", 7, factors=(1, 3)) == "14 42 True"  # as a notebook's cell, run again
 
 
+def test_a_constant_that_changes_after_compiling_does_not_poison_the_cache(tmp_path):
+    code = """
+        from typing import NamedTuple
+        import numpy as np
+        from hogwild.kernels import threads
+        from hogwild.kernels.jit import compiled, inlined
+        rate = inlined(lambda: RATE)
+        @compiled
+        class Rule(NamedTuple):
+            out: np.ndarray
+            def work(self, thread, start, stop):
+                self.out[0] = rate()
+        for RATE, dtype in {}:
+            threads.run(rule := Rule(np.zeros(1, dtype)), 1, 1, 1)
+        print(rule.out[0])
+    """
+    run_python(code.format([(1, "f4"), (2, "f8")]), NUMBA_CACHE_DIR=str(tmp_path))
+    assert float(run_python(code.format([(2, "f8")]), NUMBA_CACHE_DIR=str(tmp_path))) == 2
+
+
 def test_a_damaged_cache_is_compiled_again(own_rule, tmp_path):
     own_rule()
     (file,) = tmp_path.rglob("*.nbc")
