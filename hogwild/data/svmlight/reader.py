@@ -266,7 +266,7 @@ def _bad_label(token: str) -> str:
     if re.search("[,;]", token):
         return (
             f"{token!r} is not one label. CSV files are not svmlight; "
-            "a list of labels needs the multilabel option"
+            "a list of labels has no spaces, and needs the multilabel option (--multilabel)"
         )
     return f"the label {token!r} is not a finite number"
 
