@@ -48,9 +48,9 @@ def news20():
 
 
 def ratings(name):
-    table = np.loadtxt(
-        locate({"filmtrust": "ratings/filmtrust.txt", "jester": "ratings/jester.tsv.xz"}[name])
-    )
+    """Last.fm's are counts of plays."""
+    file = "filmtrust.txt" if name == "filmtrust" else f"{name}.tsv.xz"
+    table = np.loadtxt(locate(f"ratings/{file}"), skiprows=int(name == "lastfm"))
     return table[:, :2].astype(int), table[:, 2]
 
 

@@ -12,7 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from hogwild.completion.choices import Choices
 from hogwild.completion.estimator import MatrixCompletion
+from hogwild.completion.trainer import Factors
 from hogwild.data.atomic import replacing
 from hogwild.engine.plan import Plan
 from hogwild.engine.progress import Check
@@ -53,13 +55,16 @@ _LINEAR = {
 _CLASSIFIER = _LINEAR | _fitted("classes multilabel sparse_output")
 _COMPLETION = {
     **_ENGINE,
-    **_fitted("users items rated rating_range mean scale feature_names_in"),
+    **_fitted("users items rating_range mean scale feature_names_in has_ratings"),
+    **{key: f"_{key}" for key in ("choices", "interest", "seed")},
     **_fitted("user_factors item_factors user_bias item_bias"),
 }
 SCHEMAS = {
     "HogwildClassifier": Schema(HogwildClassifier, _CLASSIFIER),
     "HogwildRegressor": Schema(HogwildRegressor, _LINEAR),
     "MatrixCompletion": Schema(MatrixCompletion, _COMPLETION),
+    "Choices": Schema(Choices, _plain("pairs later")),
+    "Factors": Schema(Factors, _plain("users items user_bias item_bias")),
     "Pipeline": Schema(Pipeline, {}),
     "Check": Schema(Check, _plain("epoch seconds objective gap held_out")),
     "Plan": Schema(
@@ -239,6 +244,10 @@ def _from_format_1(header: dict[str, Any], decode: Callable[[Any], Any]) -> None
     """Format 1 held every attribute that ends in an underscore, and `coef_` for all features."""
     known = SCHEMAS[header["estimator"]].fields
     fitted = {name[:-1]: value for name, value in header["fitted"].items() if name[:-1] in known}
+    if header["estimator"] == "MatrixCompletion":
+        choices = {"record": "Choices", "fields": {"pairs": header["fitted"]["rated_"]}}
+        fitted |= {"choices": choices, "has_ratings": True, "seed": 0}
+        header["parameters"]["recommend_by"] = "rating"
     header["fitted"] = fitted
     if "coef" in fitted:
         fitted["coef"] = _coefficients_from_format_1(

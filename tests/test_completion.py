@@ -105,12 +105,14 @@ def test_bad_input(model):
         ([(1, 1)], [np.nan], "NaN"),
         ([(1, 1, 5)], [5], "pairs"),
         ([], [], "no ratings"),
+        ([(1, 1), (1, 2)], [1], "inconsistent"),
     ]:
         with pytest.raises(ValueError, match=cause):
             fit(pairs, ratings)
 
 
-def test_recommend_equals_brute_force(model):
+def test_recommend_by_rating_equals_brute_force():
+    model = fit(recommend_by="rating")
     items, scores = model.recommend([3, 700, -5], 5)
     for user, found, values in zip([3, 700, -5], items, scores, strict=True):
         truth = model.mean_ + model.item_bias_
@@ -172,6 +174,12 @@ def test_counts_with_a_long_tail_are_still_learned():
     counts = rng.poisson(np.exp(logs))
     predicted = fit(ratings=counts[TRAIN]).predict(PAIRS[TEST])
     assert np.std(predicted - counts[TEST]) < 0.5 * counts[TEST].std()
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1])
+def test_constant_ratings(value):
+    model = fit(PAIRS[:5000], np.full(5000, value))
+    assert model.n_iter_ < 20 and (model.predict(PAIRS[TEST]) == value).all()
 
 
 def test_columns_are_matched_by_name(model):

@@ -1,41 +1,49 @@
 """`MatrixCompletion`. docs/completion.md describes its parameters and attributes."""
 
+import functools
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval
+from sklearn.preprocessing import normalize
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from hogwild.completion import ids
-from hogwild.completion.ratings import RatingTrainer, fold_in
-from hogwild.completion.trainer import PatientLoop, Settings, Trainer
+from hogwild.completion import ids, ranking, serving
+from hogwild.completion import ratings as rating
+from hogwild.completion.choices import Choices
+from hogwild.completion.ranking import RankingTrainer
+from hogwild.completion.ratings import RatingTrainer
+from hogwild.completion.trainer import Factors, PatientLoop, Settings, Trainer
 from hogwild.data import validation
-from hogwild.data.targets import numbers
+from hogwild.data.targets import numbers, sample_weights
 from hogwild.engine.estimator import EngineEstimator
 from hogwild.engine.loop import Loop
 from hogwild.engine.progress import Progress
 
-_FLOATS_PER_BATCH = 1 << 22
+_LIKING = 1.0  # the log odds that an item is liked, for each standard deviation of its rating
+_OF_ONE_FIT = ("feature_names_in_", "_interest", "_user_index", "_item_index")
 
 
 class MatrixCompletion(RegressorMixin, EngineEstimator):
-    """Predicts a rating as mean + user bias + item bias + user factors · item factors.
+    """Scores a pair as mean + user bias + item bias + user factors · item factors.
 
-    Ratings may be on any scale. The fit stops when the error on a held-out share of them has gained
-    less than `tol` in `n_iter_no_change` epochs; a last epoch then takes in those ratings too.
+    With ratings, on any scale, the score predicts them. From pairs alone it learns to rank each
+    user's items. The fit stops when the error on a held-out share of the pairs has gained less than
+    `tol` in `n_iter_no_change` epochs; a last epoch then takes in those pairs too.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **EngineEstimator._parameter_constraints,
         "rank": [Interval(Integral, 1, None, closed="left")],
         "alpha": [Interval(Real, 0, None, closed="neither")],
+        "recommend_by": [StrOptions({"interest", "rating"})],
         "validation_fraction": [Interval(Real, 0, 0.5, closed="right")],
-        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "n_iter_no_change": [Interval(Integral, 1, None, closed="left"), None],
     }
 
     def __init__(
@@ -43,13 +51,14 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         rank: int = 32,
         *,
         alpha: float = 5.0,
+        recommend_by: str = "interest",
         mode: str = "hogwild",
         hot_features: int | str = "auto",
         n_jobs: int | None = None,
         tol: float | None = 1e-3,
         max_iter: int = 200,
         validation_fraction: float = 0.05,
-        n_iter_no_change: int = 2,
+        n_iter_no_change: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -57,31 +66,44 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
 
     rank: int
     alpha: float
+    recommend_by: str
     validation_fraction: float
-    n_iter_no_change: int
+    n_iter_no_change: int | None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """X holds (user, item) pairs and y their ratings, or X is a sparse users × items matrix."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """X holds (user, item) pairs and y their ratings, or X is a sparse users × items matrix.
+
+        With no ratings, or equal ones, it learns to rank, and `sample_weight` may weigh the pairs.
+        """
         self._validate_params()
         progress = Progress(self.verbose)
         if sparse.issparse(X) and y is not None:
             raise ValueError("a sparse matrix holds the ratings already, so y must be None")
         users, items, y = validation.cells(X) if sparse.issparse(X) else (*ids.columns(X), y)
-        values = numbers(y, len(users))
-        if not len(values):
-            raise ValueError("there are no ratings")
+        if not len(users):
+            raise ValueError("there are no ratings or pairs")
+        ratings = None if y is None else numbers(y, len(users))
+        lowest, highest = (-np.inf, np.inf) if ratings is None else (ratings.min(), ratings.max())
+        ratings = None if lowest == highest else ratings
+        if ratings is not None and sample_weight is not None:
+            raise ValueError("sample_weight is for pairs with no ratings; pass one or the other")
+        weights = _pair_weights(sample_weight, len(users))
         with self._unchanged_on_error():
-            self.__dict__.pop("feature_names_in_", None)
+            self.__dict__ = {k: v for k, v in vars(self).items() if k not in _OF_ONE_FIT}
             if (names := ids.column_names(X)) is not None:
                 self.feature_names_in_ = names
-            settings = self._settings()
-            n_threads = settings.resources.real_threads
-            self.rated_ = np.empty((2, len(values)), np.int32)
-            self.users_, user_counts = ids.number(users, self.rated_[0], n_threads)
-            self.items_, item_counts = ids.number(items, self.rated_[1], n_threads)
-            self.rating_range_ = np.array([values.min(), values.max()])
-            run = RatingTrainer(self.rated_, (user_counts, item_counts), values, settings)
-            self.mean_, self.scale_ = run.mean, run.scale
+            n_threads = self._resources().real_threads
+            rated = np.empty((2, len(users)), np.int32)
+            self.users_, user_counts = ids.number(users, rated[0], n_threads)
+            self.items_, item_counts = ids.number(items, rated[1], n_threads)
+            self._choices = Choices(rated)
+            self.rating_range_, self.has_ratings_ = np.array([lowest, highest]), ratings is not None
+            self._seed = int(self._rng().integers(2**31))
+            run: Trainer
+            if ratings is None:
+                run = RankingTrainer(self._choices.weighted(weights), self._settings())
+            else:
+                run = RatingTrainer(rated, (user_counts, item_counts), ratings, self._settings())
             loop = self._loop(run, progress)
             try:
                 finished = run.run(loop)
@@ -97,115 +119,155 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
 
     def _settings(self) -> Settings:
         held_share = 0.0 if self.tol is None else self.validation_fraction
-        return Settings(self.rank, self.alpha, held_share, self._resources(), self._rng())
+        rng = np.random.default_rng(self._seed)
+        return Settings(self.rank, self.alpha, held_share, self._resources(), rng)
 
     def _loop(self, run: Trainer, progress: Progress) -> Loop:
         """All epochs but the last. With no `tol` its patience never ends."""
-        patience = self.max_iter if self.tol is None else self.n_iter_no_change
+        patience = self.max_iter if self.tol is None else self.n_iter_no_change or run.patience
         return PatientLoop(run, progress, self.tol, self.max_iter - 1, patience, self.tol or 0.0)
 
     def _adopt(self, run: Trainer, loop: Loop) -> None:
         self.user_factors_, self.item_factors_, self.user_bias_, self.item_bias_ = run.factors()
-        self.plan_, self.n_iter_, self.history_ = (
-            run.engine.plan,
-            loop.n_iter,
-            loop.progress.history,
-        )
+        self.mean_, self.scale_, self.plan_ = run.mean, run.scale, run.engine.plan
+        self.n_iter_, self.history_ = loop.n_iter, loop.progress.history
         self._record_work(run.engine.ticks / run.n_terms, run.engine.merged_floats, run.n_terms)
-        self._seen: sparse.csr_array | None = None
+
+    @property
+    def _factors(self) -> Factors:
+        return Factors(self.user_factors_, self.item_factors_, self.user_bias_, self.item_bias_)
+
+    @property
+    def _interest(self) -> Factors | None:
+        """The factors that rank for a model of ratings. They are learned when first asked for."""
+        is_needed = self.has_ratings_ and not self._goes_by_rating
+        if is_needed and self.__dict__.get("_interest") is None:
+            run = RankingTrainer(self._choices.of(np.arange(len(self.users_))), self._settings())
+            run.run(self._loop(run, Progress(self.verbose)))
+            self.__dict__["_interest"] = run.factors()
+        return self.__dict__.get("_interest")
+
+    @property
+    def _goes_by_rating(self) -> bool:
+        return self.has_ratings_ and self.recommend_by == "rating"
+
+    @functools.cached_property
+    def _user_index(self) -> ids.Index:
+        return ids.Index(self.users_, "user")
+
+    @functools.cached_property
+    def _item_index(self) -> ids.Index:
+        return ids.Index(self.items_, "item")
 
     def predict(self, X: Any) -> np.ndarray:
-        """Ratings within the range that was seen. An unknown user or item adds nothing."""
+        """Ratings within the range that was seen, or scores. An unknown id adds nothing."""
         check_is_fitted(self)
-        users, items = (
-            validation.cells(X)[:2]
-            if sparse.issparse(X)
-            else ids.columns(X, getattr(self, "feature_names_in_", None))
+        names = getattr(self, "feature_names_in_", None)
+        users, items = validation.cells(X)[:2] if sparse.issparse(X) else ids.columns(X, names)
+        places = self._user_index.places(users), self._item_index.places(items)
+        return np.clip(
+            self.mean_ + serving.pair_scores(self._factors, *places), *self.rating_range_
         )
-        users, items = (
-            ids.look_up(users, self.users_, "user"),
-            ids.look_up(items, self.items_, "item"),
-        )
-        result = (
-            self.mean_
-            + self.user_bias_[users] * (users >= 0)
-            + self.item_bias_[items] * (items >= 0)
-        )
-        both = np.flatnonzero((users >= 0) & (items >= 0))
-        for batch in _batches(len(both), 64 * self.user_factors_.shape[1]):
-            rows = both[batch]
-            result[rows] += np.einsum(
-                "ij,ij->i", self.user_factors_[users[rows]], self.item_factors_[items[rows]]
-            )
-        return np.clip(result, *self.rating_range_)
 
     def recommend(
-        self, users: Any, k: int = 10, *, exclude_seen: bool = True
+        self, users: Any, k: int = 10, *, candidates: Any = None, exclude_seen: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each user's k best items and their scores, best first: two arrays of shape (users, k).
 
-        An unknown user gets the items with the highest bias. Where too few items are unseen, a row
-        ends in items with a score of −inf. One user, not in a list, gives two arrays of shape (k,).
+        They come from among `candidates`, if given, less those that the model does not know. An
+        unknown user gets the popular items. Where too few items are unseen, a row ends in items
+        with a score of −inf. One user, not in a list, gives two arrays of shape (k,).
         """
         check_is_fitted(self)
-        if k < 1:
-            raise ValueError(f"k must be 1 or more, not {k}")
-        if np.isscalar(users):
-            items, scores = self.recommend([users], k, exclude_seen=exclude_seen)
-            return items[0], scores[0]
-        places = ids.look_up(ids.clean(users, "user"), self.users_, "user")
-        n_items, known = len(self.items_), places >= 0
-        k = min(k, n_items)
-        best, scores = np.empty((len(places), k), np.intp), np.empty((len(places), k))
-        for batch in _batches(len(places), n_items):
-            table = (self.user_factors_[places[batch]] * known[batch, None]) @ self.item_factors_.T
-            table += self.item_bias_.astype(table.dtype)
+        places, among = self._user_index.places(users), self._among(candidates)
+
+        def scores(batch: slice) -> np.ndarray:
+            table = self._scores(places[batch], among)
             if exclude_seen:
-                rows, seen = self._seen_items()[places[batch]].nonzero()
-                table[rows[known[batch][rows]], seen[known[batch][rows]]] = -np.inf
-            top = np.argpartition(table, n_items - k, axis=1)[:, n_items - k :]
-            best[batch] = np.take_along_axis(
-                top, np.argsort(-np.take_along_axis(table, top, 1), axis=1), 1
-            )
-            scores[batch] = np.take_along_axis(table, best[batch], 1)
-        return self.items_[best], scores + (self.mean_ + self.user_bias_[places] * known)[:, None]
+                table[self._choices.of(places[batch])[:, among].nonzero()] = -np.inf
+            return table
 
-    def _seen_items(self) -> sparse.csr_array:
-        if getattr(self, "_seen", None) is None:
-            marks = np.ones(self.rated_.shape[1], bool)
-            self._seen = sparse.csr_array(
-                (marks, tuple(self.rated_)), shape=(len(self.users_), len(self.items_))
-            )
-        return self._seen
+        best, values = serving.top(scores, len(places), self.items_[among], k)
+        if self._goes_by_rating:
+            values += (self.mean_ + self.user_bias_[places] * (places >= 0))[:, None]
+        return (best[0], values[0]) if np.isscalar(users) else (best, values)
 
-    def fold_in(self, user: Any, items: Any, ratings: Any) -> Self:
-        """Add a user, or replace one, from all their ratings. Items stay as they are.
+    def _scores(self, users: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
+        table = serving.table(self._factors, users, items)
+        if self._goes_by_rating:
+            return table
+        if (interest := self._interest) is not None:
+            liked = special.log_expit(table * np.float32(_LIKING / self.scale_))
+            table = serving.table(interest, users, items) + liked
+        if (users < 0).any():
+            table[users < 0] = np.log(self._choices.popularity[items])
+        return table
+
+    def similar_items(
+        self, items: Any, k: int = 10, *, candidates: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's k nearest others, by the cosine of their factors, as `recommend` lists."""
+        check_is_fitted(self)
+        places, among = self._item_index.places(items), self._among(candidates)
+        if (places < 0).any():
+            unknown = ids.clean(items, "item")[places < 0].tolist()[0]
+            raise ValueError(f"the model does not know the item {unknown!r}")
+        factors = (self._factors if self._goes_by_rating else self._interest or self._factors).items
+        others, directions = np.arange(len(factors))[among], normalize(factors)
+
+        def cosines(batch: slice) -> np.ndarray:
+            table = directions[places[batch]] @ directions[among].T
+            table[places[batch, None] == others] = -np.inf
+            return table
+
+        best, values = serving.top(cosines, len(places), self.items_[among], k)
+        return (best[0], values[0]) if np.isscalar(items) else (best, values)
+
+    def _among(self, candidates: Any) -> np.ndarray | slice:
+        if candidates is None:
+            return slice(None)
+        places = self._item_index.places(candidates)
+        return np.unique(places[places >= 0])
+
+    def fold_in(
+        self, user: Any, items: Any, ratings: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add a user, or replace one, from all their items. Items stay as they are.
 
         Items that the model does not know are passed over.
         """
         check_is_fitted(self)
-        user = ids.clean([user], "user")
-        place = ids.look_up(user, self.users_, "user")[0]
-        items = ids.look_up(ids.clean(items, "item"), self.items_, "item")
-        ratings, items = numbers(ratings, len(items))[items >= 0], items[items >= 0]
-        residuals = ratings - self.mean_ - self.item_bias_[items]
-        row = fold_in(self.item_factors_[items], residuals, self.alpha, self.scale_)
+        place, items = self._user_index.places([user])[0], self._item_index.places(items)
+        if self.has_ratings_ and (ratings is None or sample_weight is not None):
+            raise ValueError("a model of ratings needs the user's ratings, and takes no weights")
+        ratings = np.ones(len(items)) if ratings is None else numbers(ratings, len(items))
+        if not self.has_ratings_ and len(np.unique(ratings)) > 1:
+            raise ValueError("the model was trained with no ratings; pass them as sample_weight")
+        weights = _pair_weights(sample_weight, len(items))
+        weights = np.ones(len(items)) if weights is None else weights
+        items, ratings, weights = (each[items >= 0] for each in (items, ratings, weights))
 
-        rated = self.rated_[:, self.rated_[0] != place]
+        def row_to_rank(factors: Factors) -> tuple[np.ndarray, float]:
+            return ranking.fold_in(factors, items, weights, self._choices.rivals, self.alpha), 0.0
+
+        if self.has_ratings_:
+            residuals = ratings - self.mean_ - self.item_bias_[items]
+            row = rating.fold_in(self.item_factors_[items], residuals, self.alpha, self.scale_)
+        else:
+            row = row_to_rank(self._factors)
         if place < 0:
-            place = np.searchsorted(self.users_, user[0])
-            self.users_ = np.concatenate([self.users_[:place], user, self.users_[place:]])
-            self.user_factors_ = np.insert(self.user_factors_, place, 0, axis=0)
-            self.user_bias_ = np.insert(self.user_bias_, place, 0)
-            rated[0] += rated[0] >= place
-        self.user_factors_[place], self.user_bias_[place] = row
-        self.rated_ = np.concatenate(
-            [rated, [np.full(len(items), place), items]], axis=1, dtype=np.int32
-        )
-        self._seen = None
+            place, self.users_ = len(self.users_), self._user_index.add(user)
+        self.user_factors_, _, self.user_bias_, _ = serving.with_user(self._factors, place, *row)
+        if (interest := self.__dict__.get("_interest")) is not None:
+            self.__dict__["_interest"] = serving.with_user(interest, place, *row_to_rank(interest))
+        self._choices.later[int(place)] = items.tolist()
         return self
 
 
-def _batches(n_rows: int, floats_per_row: int) -> list[slice]:
-    size = max(1, _FLOATS_PER_BATCH // floats_per_row)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
+def _pair_weights(sample_weight: Any, n_pairs: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = sample_weights(sample_weight, n_pairs)
+    if not weights.any():
+        raise ValueError("every weight is 0")
+    return weights

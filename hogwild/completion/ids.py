@@ -44,6 +44,7 @@ def columns(pairs: Any, expected: np.ndarray | None = None) -> tuple[np.ndarray,
 
 def clean(ids: Any, what: str) -> np.ndarray:
     """Ids as an array of integers or of `str` objects, which NumPy does not pad to one length."""
+    ids = [ids] if np.isscalar(ids) else ids
     ids = np.asarray(ids) if hasattr(ids, "__array__") else np.array(list(ids), object)
     if ids.ndim != 1:
         raise ValueError(f"expected a list of {what} ids, not an array of shape {ids.shape}")
@@ -92,14 +93,48 @@ def number(ids: np.ndarray, places: np.ndarray, n_threads: int) -> tuple[np.ndar
     return known, counts[known]
 
 
-def look_up(ids: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
-    """Each id's place among the known ones, or −1."""
-    if not len(ids):
-        return np.zeros(0, np.intp)
-    kinds = ["strings" if isinstance(array[0], str) else "integers" for array in (ids, known)]
-    if kinds[0] != kinds[1]:
-        raise ValueError(
-            f"these {what} ids are {kinds[0]}, but the model was trained on {kinds[1]}"
-        )
-    places = np.minimum(np.searchsorted(known, ids), len(known) - 1)
-    return np.where(known[places] == ids, places, -1)
+class Index:
+    """Finds the places of ids in an array, which may grow."""
+
+    def __init__(self, ids: np.ndarray, what: str) -> None:
+        self._ids, self._what = clean(ids, what), what
+        self._order = np.argsort(self._ids, kind="stable")
+        self._sorted = self._ids[self._order]
+        self._added: dict[Any, int] = {}
+
+    def places(self, ids: Any) -> np.ndarray:
+        """Each id's place, or −1."""
+        ids = clean(ids, self._what)
+        if not len(ids):
+            return np.zeros(0, np.intp)
+        kinds = ["strings" if isinstance(some[0], str) else "integers" for some in (ids, self._ids)]
+        if kinds[0] != kinds[1]:
+            raise ValueError(
+                f"these {self._what} ids are {kinds[0]}, but the model was trained on {kinds[1]}"
+            )
+        found = np.minimum(np.searchsorted(self._sorted, ids), len(self._sorted) - 1)
+        places = np.where(self._sorted[found] == ids, self._order[found], -1)
+        if self._added:
+            places[places < 0] = [self._added.get(each, -1) for each in ids[places < 0].tolist()]
+        return places
+
+    def add(self, new: Any) -> np.ndarray:
+        """Returns all the ids, with the new one last."""
+        one = clean([new], self._what)
+        self._added[one.tolist()[0]] = len(self._ids)
+        self._ids = appended(self._ids.astype(np.result_type(self._ids, one), copy=False), one[0])
+        return self._ids
+
+
+def appended(array: np.ndarray, row: Any) -> np.ndarray:
+    """The array with one more row. As with a list, spare room makes a copy rare."""
+    room, length = getattr(array.base, "base", None), len(array)
+    if not isinstance(room, _Room) or len(room) == length:
+        room = _Room((length + length // 8 + 8, *array.shape[1:]), array.dtype)
+        room[:length] = array
+    room[length] = row
+    return room[: length + 1].view(np.ndarray)
+
+
+class _Room(np.ndarray):
+    """Marks the memory that `appended` owns."""

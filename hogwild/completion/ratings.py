@@ -35,6 +35,7 @@ _MAX_HELD_OUT = 100_000  # enough to see a change of 0.1% between two epochs
 _BIAS_RATE = 0.5  # next to the factors': a bias sees a feature of 1, and would be noisier
 _BIAS_PENALTY = 0.3  # likewise: a bias needs far fewer ratings to be trusted
 _PER_RATING = 0.003  # growth of the penalty with the count, which keeps dense data from overfitting
+_BLOWN_UP = 1.5  # times the error of the mean
 _WILD = 4.0  # standard deviations: a larger error pulls no harder, or it would throw its rows away
 
 
@@ -86,7 +87,7 @@ class RatingTrainer(Trainer):
     """`rated` has a row of users' numbers and a row of items'. `ratings` is overwritten."""
 
     first_rate = 0.14  # learning soon against overfitting soon
-    length = 2
+    length, patience = 2, 2
 
     def __init__(
         self,
@@ -135,9 +136,9 @@ class RatingTrainer(Trainer):
     def rule(self, steps: np.ndarray) -> RatingStep:
         return RatingStep(Pairs(self._ends), self._ratings, steps, self._lanes)
 
-    def relative_error(self) -> float:
+    def has_blown_up(self) -> bool:
         self._error = self._rmse(*self._watched)
-        return self._error / max(1.0, _root_mean_square(self._watched[1]))
+        return not self._error <= _BLOWN_UP * max(1.0, _root_mean_square(self._watched[1]))
 
     def check(self) -> Reading:
         held_out = self._rmse(*self._held_out) if self.n_held else self._error

@@ -30,7 +30,6 @@ _HALF_RATE_AFTER = 300.0  # a coordinate's updates: a longer wait learns sooner,
 _COOLING = 0.1  # with each epoch, so that coordinates with few ratings settle too
 _LAST_EPOCH = 0.5  # of the usual step, to settle the noise as the held-out terms join
 _START = 0.07  # the spread of the first factors at rank 32: leaving 0 soon against lasting noise
-_BLOWN_UP = 1.5  # times the error of knowing nothing
 _COLLIDING = 0.01  # the chance of meeting another thread from which lost writes need a replica
 _WORTH_A_REPLICA = 2048  # visits: about eight in each of an epoch's merge periods
 
@@ -85,7 +84,9 @@ class Trainer(Solver):
     `places` has the coordinate of each user, and then of each item.
     """
 
+    mean, scale = 0.0, 1.0  # of the ratings, if there are any
     first_rate: float
+    patience: int  # by default
     length: int  # the rows that a term touches
     n_held: int  # terms that are held out
     age: int  # epochs since the factors were drawn
@@ -107,20 +108,19 @@ class Trainer(Solver):
         shape = lanes.shape_for(settings.rank + 2)
         self.engine = Engine(plan, new_table(len(places), shape, np.float32))
         self._boldness = 1.0
-        self._start()
+        self.start()
 
     def rule(self, steps: np.ndarray) -> Rule:
         """The next epoch's step rule, given each coordinate's RATE and SHRINKAGE."""
         raise NotImplementedError
 
-    def relative_error(self) -> float:
-        """The training error, over that of a model that knows nothing."""
+    def has_blown_up(self) -> bool:
         raise NotImplementedError
 
     def stop_holding_out(self) -> None:
         raise NotImplementedError
 
-    def _start(self) -> None:
+    def start(self) -> None:
         rank, self.model, self.age = self.settings.rank, self.engine.table, 0
         rows = lanes.unpack(self.engine.weights, rank + 2)
         noise = np.frombuffer(self.settings.rng.bytes(len(rows) * rank), np.int8).reshape(-1, rank)
@@ -140,14 +140,14 @@ class Trainer(Solver):
         order = shuffled(self.n_terms, self.settings.rng)
         self.engine.run(self.rule(steps), order, _cost(self.length, self.settings.rank))
         self.age += 1
-        return self.relative_error() <= _BLOWN_UP
+        return not self.has_blown_up()
 
     def undo(self) -> None:
         """Start again, with a safer plan. Steps only get shorter, so fits blow up early."""
         self.engine = self.engine.replanned(self.engine.plan.backed_off())
         self.engine.table[:] = 0
         self._boldness /= 2
-        self._start()
+        self.start()
 
     def run(self, loop: Loop) -> bool:
         """The loop's epochs, and one more from its best model that takes in the held-out terms."""
