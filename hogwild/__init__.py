@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hogwild import dask as dask
     from hogwild.completion.estimator import MatrixCompletion as MatrixCompletion
     from hogwild.cuts.solver import graph_cut as graph_cut
+    from hogwild.data.features.featurizer import Featurizer as Featurizer
     from hogwild.data.store import convert as convert
     from hogwild.data.store import open_store as open_store
     from hogwild.data.svmlight.reader import load_svmlight as load_svmlight
@@ -26,6 +27,7 @@ load_openmp()
 
 # Each name loads its module on first use, so that importing the package costs nothing.
 _HOMES = {
+    "Featurizer": "data.features.featurizer",
     "HogwildClassifier": "linear.estimators",
     "HogwildRegressor": "linear.estimators",
     "MatrixCompletion": "completion.estimator",

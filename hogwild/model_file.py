@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -33,8 +34,16 @@ class Schema(NamedTuple):
     class is built from its fields, as keyword arguments.
     """
 
-    kind: Any
+    source: Any  # the class, or its `_path` if importing it would slow other models down
     fields: dict[str, str]  # each key in the file, and the attribute that it holds
+
+    @property
+    def kind(self) -> Any:
+        return pkgutil.resolve_name(self.source) if isinstance(self.source, str) else self.source
+
+
+def _path(kind: Any) -> str:
+    return kind if isinstance(kind, str) else f"{kind.__module__}:{kind.__name__}"
 
 
 def _fitted(keys: str) -> dict[str, str]:
@@ -65,6 +74,16 @@ SCHEMAS = {
     "MatrixCompletion": Schema(MatrixCompletion, _COMPLETION),
     "Choices": Schema(Choices, _plain("pairs later")),
     "Factors": Schema(Factors, _plain("users items user_bias item_bias")),
+    "Featurizer": Schema(
+        "hogwild.data.features.featurizer:Featurizer",
+        _fitted("n_features_in feature_names_in layout vocabulary"),
+    ),
+    "Layout": Schema(
+        "hogwild.data.features.layout:Layout", _plain("role_of scales crosses ngrams")
+    ),
+    "Vocabulary": Schema(
+        "hogwild.data.features.vocabulary:Vocabulary", _plain("keys counts n_rows ends text")
+    ),
     "Pipeline": Schema(Pipeline, {}),
     "Check": Schema(Check, _plain("epoch seconds objective gap held_out")),
     "Plan": Schema(
@@ -75,7 +94,7 @@ SCHEMAS = {
         _plain("table moments seed head_start n_rows n_entries weight target_mean target_variance"),
     ),
 }
-_NAMES = {schema.kind: name for name, schema in SCHEMAS.items()}
+_NAMES = {_path(schema.source): name for name, schema in SCHEMAS.items()}
 
 
 def save_model(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) -> None:
@@ -85,7 +104,7 @@ def save_model(model: Any, path: str | os.PathLike[str], *, resumable: bool = Tr
     `random_state` that is not a number, is saved as None.
     """
     if not isinstance(model, BaseEstimator) or _name_of(model) is None:
-        known = ", ".join(name for kind, name in _NAMES.items() if issubclass(kind, BaseEstimator))
+        known = ", ".join(name for name in SCHEMAS if issubclass(SCHEMAS[name].kind, BaseEstimator))
         raise TypeError(f"save_model takes one of {known}, not {type(model).__name__}")
     check_is_fitted(model)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -125,7 +144,7 @@ _DAMAGE = (
 
 def _name_of(value: Any) -> str | None:
     """A subclass is saved as its nearest base with a schema."""
-    return next((_NAMES[kind] for kind in type(value).__mro__ if kind in _NAMES), None)
+    return next((_NAMES[path] for path in map(_path, type(value).__mro__) if path in _NAMES), None)
 
 
 class _Writer(NamedTuple):
@@ -142,6 +161,8 @@ class _Writer(NamedTuple):
                 return value.item()
             case np.ndarray():
                 return self._array(value)
+            case _ if hasattr(value, "to_list"):  # pandas' names of columns
+                return self.encode(value.to_list())
             case Coefficients():
                 features, rows = map(self._array, value.in_use())
                 return {"n_features": value.n_features, "features": features, "rows": rows}
@@ -158,7 +179,7 @@ class _Writer(NamedTuple):
         )
 
     def _object(self, name: str, value: Any) -> dict[str, Any]:
-        kind, attributes = SCHEMAS[name]
+        kind, attributes = SCHEMAS[name].kind, SCHEMAS[name].fields
         fields = {
             key: self.encode(getattr(value, attribute))
             for key, attribute in attributes.items()

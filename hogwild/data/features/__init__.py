@@ -1,0 +1,1 @@
+"""Raw text and tables as sparse rows. See docs/features.md."""

@@ -1,0 +1,49 @@
+"""Runs of unequal length, laid end to end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.data.features.words import u64
+from hogwild.data.validation import read_only
+from hogwild.kernels import threads
+from hogwild.kernels.intrinsics import prefetch
+from hogwild.kernels.jit import compiled
+
+_COST_PER_RUN = 10
+_AHEAD = 8  # runs that are on their way from memory
+
+
+def running_total(lengths: np.ndarray) -> np.ndarray:
+    ends = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=ends[1:])
+    return ends
+
+
+def gather(source: np.ndarray, starts: np.ndarray, ends: np.ndarray, n_threads: int) -> np.ndarray:
+    """An array whose `[ends[i]:ends[i + 1]]` comes from `source[starts[i]:]`."""
+    result = np.empty(ends[-1], source.dtype)
+    task = _Gather(
+        read_only(source.view(np.uint8)), starts, ends, result.view(np.uint8), source.itemsize
+    )
+    threads.run(task, len(starts), n_threads, len(result) + _COST_PER_RUN * len(starts))
+    return result
+
+
+@compiled
+class _Gather(NamedTuple):
+    """In bytes, so that it is compiled once."""
+
+    source: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    result: np.ndarray
+    item_size: int
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        source, result, size = self.source, self.result, self.item_size
+        for run in range(start, stop):
+            prefetch(source, self.starts[min(run + _AHEAD, stop - 1)] * size)
+            origin, target = u64(self.starts[run] * size), u64(self.ends[run] * size)
+            for i in range((self.ends[run + 1] - self.ends[run]) * size):
+                result[target + u64(i)] = source[origin + u64(i)]

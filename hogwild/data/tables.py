@@ -1,0 +1,521 @@
+"""Files of raw rows, streamed as Arrow batches. See docs/features.md.
+
+Every cell of a text format stays a string, so that "001", "NA" and long ids survive, and no type
+can change halfway through a file. The featurizer decides which columns are numbers.
+"""
+
+import collections
+import contextlib
+import csv
+import functools
+import io
+import itertools
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hogwild.data import archives
+from hogwild.data.features import cells
+
+FORMATS = {
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "parquet": (".parquet", ".pq"),
+    "jsonl": (".jsonl", ".ndjson"),
+    "fasttext": (),
+}
+FASTTEXT_LABEL = "label"
+_ARCHIVES = (".gz", ".bz2", ".xz", ".zst")
+_DELIMITERS = ",;\t|"
+_BLANKS = _DELIMITERS + " \r\n"
+_BLOCK = 1 << 22  # bytes parsed at once, and the longest row that is sure to be read
+_BATCH_ROWS = 1 << 16  # of Parquet
+_HEAD_ROWS = 50  # how far down a header is looked for, below a title
+_PREFIX = "__label__"
+
+
+def format_of(path: str | os.PathLike[str]) -> str | None:
+    """The key of FORMATS that a file's name stands for, if any."""
+    name = Path(os.fspath(path).lower())
+    suffix = (name.with_suffix("") if name.suffix in _ARCHIVES else name).suffix
+    return next((format for format, suffixes in FORMATS.items() if suffix in suffixes), None)
+
+
+class Batch(NamedTuple):
+    X: Any  # an Arrow table, without the label and the weight
+    labels: Any  # Arrow strings or lists of them, or None
+    weights: np.ndarray | None
+    first_row: int
+
+
+class Table:
+    """A file that can be gone through many times, as batches of rows. "-" is standard input.
+
+    `label` and `weight` name columns that every row must fill. `columns` names the only others to
+    read, for prediction. `header` is True, False (the columns are then "1", "2", ...), or the
+    columns' names. `quoted` says whether quotes may hide tabs and newlines in a TSV.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        label: str | None = None,
+        weight: str | None = None,
+        columns: Sequence[str] | None = None,
+        header: bool | Sequence[str] = True,
+        encoding: str = "utf-8",
+        quoted: bool | None = None,
+    ) -> None:
+        self.path = self.name = os.fspath(path)
+        self.label, self.weight, self.encoding = label, weight, encoding
+        self.format = format or format_of(path)
+        if self.format not in FORMATS:
+            raise ValueError(f"{self.name}: give its format, as one of {', '.join(FORMATS)}")
+        if self.path == "-":
+            self._copy = tempfile.TemporaryDirectory()  # fitting reads the rows several times
+            self.path, self.name = f"{self._copy.name}/input", "standard input"
+            with open(self.path, "wb") as copy:
+                shutil.copyfileobj(sys.stdin.buffer, copy)
+        self._targets = [name for name in (label, weight) if name is not None]
+        needed = [*self._targets, *(columns or [])]
+        self._source: _Source
+        with self._explaining():
+            if self.format in ("csv", "tsv"):
+                self._source = _Delimited(self, needed, header, quoted)
+            elif self.format == "jsonl":
+                self._source = _JsonLines(self, None if columns is None else needed)
+            else:
+                self._source = _Parquet(self) if self.format == "parquet" else _FastText(self)
+        names = self._source.names
+        if absent := [name for name in needed if name not in names]:
+            raise ValueError(
+                f"{self.name} has no column {', '.join(map(repr, absent))}. "
+                f"Its columns are {', '.join(map(repr, names[:30]))}{', ...' * (len(names) > 30)}"
+            )
+        self.columns = [name for name in (columns or names) if name not in self._targets]
+        try:
+            cells.check_names([name for name in names if columns is None or name in needed])
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
+
+    def __iter__(self) -> Iterator[Any]:
+        """The batches' X alone, as `Featurizer.fit_batches` takes them."""
+        return (batch.X for batch in self.batches())
+
+    def batches(self) -> Iterator[Batch]:
+        return self._batches(whole=False)
+
+    def _batches(self, whole: bool) -> Iterator[Batch]:
+        first_row = 0
+        with self._explaining():
+            for rows in self._source.read([*dict.fromkeys([*self.columns, *self._targets])], whole):
+                labels = self.label and self._labels(rows[self.label], first_row)
+                weights = self._weights(rows[self.weight], first_row) if self.weight else None
+                if len(rows):
+                    yield Batch(rows.select(self.columns), labels, weights, first_row)
+                first_row += len(rows)
+        if first_row == 0:
+            raise ValueError(f"{self.name} has no rows")
+
+    def read(self) -> Batch:
+        """The whole file as one batch."""
+        X, labels, weights, _ = zip(*self._batches(whole=True), strict=True)
+        if self.label is not None and len({part.type for part in labels}) > 1:
+            labels = tuple(map(as_lists, labels))
+        return Batch(
+            pa.concat_tables(X),
+            self.label and pa.concat_arrays(labels),
+            np.concatenate(weights) if self.weight else None,
+            0,
+        )
+
+    def numeric_labels(self, batch: Batch) -> np.ndarray:
+        """The labels as targets for a regression."""
+        if pa.types.is_nested(batch.labels.type):
+            row = pc.index(pc.not_equal(pc.list_value_length(batch.labels), 1), True).as_py()
+            self.refuse(batch.first_row + max(row, 0), "the label is a list, and not a number")
+        return self._numbers(batch.labels, batch.first_row, "label")
+
+    def refuse(self, row: int, cause: str) -> NoReturn:
+        """Raise an error that names the line of a row, counted from 0."""
+        raise ValueError(f"{self.name}, {self._source.place(row)}: {cause}")
+
+    def _labels(self, column: Any, first_row: int) -> Any:
+        column = column.combine_chunks()
+        if pa.types.is_nested(column.type):
+            absent = column.is_null()
+            labels = column.cast(pa.large_list(cells.STRING))
+        else:
+            labels = pc.utf8_trim_whitespace(cells.as_strings(column))
+            if _holds(labels, b"."):
+                labels = pc.replace_substring_regex(labels, r"^(-?\d+)\.0+$", r"\1")
+            if not cells.is_ascii(labels):  # accents that were typed in two ways are one class
+                composed = [unicodedata.normalize("NFC", label) for label in labels.to_pylist()]
+                labels = pa.array(composed, cells.STRING)
+            absent = pc.equal(labels, "")
+        if (row := pc.index(absent, True).as_py()) >= 0:
+            self.refuse(first_row + row, f"the label, in column {self.label!r}, is missing")
+        return labels
+
+    def _weights(self, column: Any, first_row: int) -> np.ndarray:
+        weights = self._numbers(column, first_row, "weight")
+        if (weights < 0).any():
+            self.refuse(first_row + int(np.argmax(weights < 0)), "the weight is negative")
+        return weights
+
+    def _numbers(self, column: Any, first_row: int, what: str) -> np.ndarray:
+        row = cells.first_unreadable(cells.as_numbers, column)
+        if row is None:
+            values = cells.as_numbers(column)
+            row = None if np.isfinite(values).all() else int(np.argmin(np.isfinite(values)))
+        if row is not None:
+            self.refuse(
+                first_row + row, f"the {what} {column[row].as_py()!r} is not a finite number"
+            )
+        return values
+
+    def _open(self) -> IO[bytes]:
+        return io.BufferedReader(_Unpacked(self.path))
+
+    def _lines(self) -> Iterator[str]:
+        """With their ends, and with no byte order mark."""
+        newline = "" if self.format in ("csv", "tsv") else "\n"
+        with self._open() as file:
+            lines = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline)
+            for number, line in enumerate(lines, 1):
+                try:
+                    line.encode()
+                except UnicodeEncodeError:
+                    raise ValueError(
+                        f"{self.name}, line {number}: the text is not {self.encoding.upper()}. "
+                        "Save the file as UTF-8, or give its encoding, such as cp1252 or utf-16"
+                    ) from None
+                yield line.removeprefix("\ufeff") if number == 1 else line
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except archives.DamagedError as error:
+            raise ValueError(f"{self.name}: {error}") from error
+        except (OSError, pa.ArrowException) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise ValueError(
+                f"{self.name} is damaged, or is not {self.format} ({error})"
+            ) from error
+
+
+class _Unpacked(io.RawIOBase):
+    """`archives.blocks` as a file."""
+
+    def __init__(self, path: str) -> None:
+        self.blocks, self.rest = archives.blocks(path, _BLOCK // 16), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self.rest = self.rest or memoryview(next(self.blocks, b""))
+        size = min(len(buffer), len(self.rest))
+        buffer[:size], self.rest = self.rest[:size], self.rest[size:]
+        return size
+
+
+def as_lists(labels: Any) -> Any:
+    """Labels as lists, whether or not any row of the batch had several."""
+    if pa.types.is_nested(labels.type):
+        return labels
+    return pa.LargeListArray.from_arrays(np.arange(len(labels) + 1), labels)
+
+
+class _Source:
+    names: list[str]
+
+    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+        """Tables of these columns. With `whole`, they may be as large as suits the reader."""
+        raise NotImplementedError
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
+
+
+class _Parquet(_Source):
+    def __init__(self, table: Table) -> None:
+        import pyarrow.parquet
+
+        self.open = functools.partial(pyarrow.parquet.ParquetFile, table.path, pre_buffer=False)
+        with self.open() as file:
+            schema = file.schema_arrow
+        # What pandas stores of an index that has no name is row numbers, and no feature.
+        self.names = [name for name in schema.names if not name.startswith("__index_level_")]
+
+    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+        with self.open() as file:
+            yield from map(pa.table, file.iter_batches(_BATCH_ROWS, columns=names))
+
+
+class _Delimited(_Source):
+    """Arrow reads the rows. Python's slower `csv` reads the head, and finds what Arrow refused."""
+
+    def __init__(
+        self, table: Table, needed: list[str], header: bool | Sequence[str], quoted: bool | None
+    ) -> None:
+        self.table, self.has_header = table, header is True
+        csv.field_size_limit(max(csv.field_size_limit(), _BLOCK))
+        self.n_above, top = self._top(needed if header is True else [])
+        preferred = "\t" * (table.format == "tsv") + _DELIMITERS
+        self.delimiter = max(preferred, key=lambda mark: len(_fields(top, mark)))
+        fields = _fields(top, self.delimiter)
+        self.width = len(fields)
+        if isinstance(header, bool):
+            self.all_names = fields if header else [str(i + 1) for i in range(self.width)]
+        else:
+            self.all_names, self.width = list(header), len(header)
+        self.names = [name for name in self.all_names if name]  # not an index, or a stray delimiter
+        # Most TSV has no quoting, and a lone quote there must not swallow the rows after it.
+        self.quoted = self.delimiter != "\t" if quoted is None else quoted
+        if quoted is None and not self.quoted and not self._head_is_sound():
+            self.quoted = True
+            self.quoted = self._head_is_sound()
+        self.verified = False
+
+    def _top(self, needed: list[str]) -> tuple[int, str]:
+        """The header, and how many lines are above it. A title is shorter, and names less."""
+        head = list(itertools.islice(self.table._lines(), _HEAD_ROWS))
+        filled = [(n, line) for n, line in enumerate(head) if line.strip(_BLANKS)]
+        if not filled:
+            raise ValueError(f"{self.table.name} has no rows")
+        best, most_named, widest = filled[0], 0, 0
+        for n, line in filled:
+            names = max(([*filter(None, _fields(line, mark))] for mark in _DELIMITERS), key=len)
+            n_named = len(set(needed) & set(names))
+            if len(names) > widest and n_named > most_named:
+                best, most_named = (n, line), n_named
+            widest = max(widest, len(names))
+        return best
+
+    def _head_is_sound(self) -> bool:
+        try:
+            list(itertools.islice(self._records(), _HEAD_ROWS * 20))
+        except ValueError:
+            return False
+        return True
+
+    def _records(self) -> Iterator[int]:
+        """The line on which each row starts. Raises at the first row that is malformed."""
+        n_above = self.n_above + self.has_header
+        lines = itertools.islice(self.table._lines(), n_above, None)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True)
+        line = n_above + 1
+        try:
+            for fields in reader:
+                blank = not "".join(fields).strip()
+                if len(fields) != self.width and not blank:
+                    raise csv.Error(self._miscount(len(fields)))
+                if not (blank and (self.table.label or len(fields) != self.width > 1)):
+                    yield line
+                line = n_above + reader.line_num + 1
+        except csv.Error as error:
+            cause = str(error)
+            if cause.startswith("field larger"):
+                cause = f"a cell is over {_BLOCK:,} bytes, or a quote is not closed"
+            elif "fields" not in cause:
+                cause = f"a quote is not closed properly ({cause})"
+            raise ValueError(f"{self.table.name}, line {line}: {cause}") from None
+
+    def _miscount(self, n_fields: int) -> str:
+        hint = "" if self.quoted else ". If quotes hide tabs or newlines, say that it is quoted"
+        return (
+            f"{n_fields} fields between {self.delimiter!r}, "
+            f"where line {self.n_above + 1} has {self.width}{hint}"
+        )
+
+    def _verify(self) -> None:
+        if not self.verified:
+            collections.deque(self._records(), 0)
+            self.verified = True
+
+    def place(self, row: int) -> str:
+        return f"line {next(itertools.islice(self._records(), row, None))}"
+
+    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+        places = [str(place) for place in range(self.width)]
+        skip = self.n_above + self.has_header
+        options = (
+            pyarrow.csv.ReadOptions(
+                block_size=_BLOCK, skip_rows=skip, column_names=places, encoding=self.table.encoding
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                quote_char='"' if self.quoted else False,
+                newlines_in_values=self.quoted,
+                ignore_empty_lines=self.width > 1,  # in one column, an empty line is an empty text
+                invalid_row_handler=lambda row: "error" if row.text.strip(_BLANKS) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, cells.STRING)),
+        )
+        try:
+            with self.table._open() as file:
+                # Only the reader of whole files parses on several threads.
+                batches = (
+                    [pyarrow.csv.read_csv(file, *options)]
+                    if whole
+                    else pyarrow.csv.open_csv(file, *options)
+                )
+                for batch in batches:
+                    rows = self._without_blanks(pa.table(batch))
+                    # Arrow lets a quote that is never closed swallow the lines after it.
+                    if self.quoted and any(_holds(column, b"\r\n") for column in batch.columns):
+                        self._verify()
+                    yield pa.table({n: self._tidy(rows[self.all_names.index(n)]) for n in names})
+        except pa.ArrowInvalid as error:
+            if sum(1 for _ in self._records()) == 0:
+                return
+            if "straddl" in str(error) or "cannot infer" in str(error):
+                raise ValueError(f"{self.table.name}: a row is over {_BLOCK:,} bytes") from error
+            raise
+
+    def _without_blanks(self, rows: Any) -> Any:
+        """Spreadsheets write empty rows. With no label asked for, each gets its prediction."""
+        if self.table.label is None:
+            return rows
+        blank = pc.equal(rows[self.all_names.index(self.table.label)], "")
+        if not pc.any(blank).as_py():
+            return rows
+        blanks = (pc.equal(column, "") for column in rows.columns)
+        return rows.filter(pc.invert(functools.reduce(pc.and_, blanks)))
+
+    def _tidy(self, column: Any) -> Any:
+        if self.delimiter == ";" and _holds(column, b","):  # which is why it has semicolons
+            column = pc.replace_substring_regex(
+                column, r"^\s*([-+]?\d+),(\d+([eE][-+]?\d+)?)\s*$", r"\1.\2"
+            )
+        if not self.quoted and _holds(column, b'"'):
+            is_quoted = pc.match_substring_regex(column, r'^"([^"]|"")*"$')
+            inside = pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"')
+            column = pc.if_else(is_quoted, inside, column)
+        return column
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return [field.strip() for field in next(csv.reader([line[:_BLOCK]], delimiter=delimiter))]
+
+
+def _holds(strings: Any, marks: bytes) -> bool:
+    """Whether any cell may hold one of these bytes. Far quicker than asking each cell."""
+    texts = (bytes(chunk.buffers()[2] or b"") for chunk in getattr(strings, "chunks", [strings]))
+    return any(mark in text for text in texts for mark in marks)
+
+
+class _Lines(_Source):
+    """Formats with one row to a line."""
+
+    table: Table
+
+    def parse(self, line: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        return ((n, line) for n, line in enumerate(self.table._lines(), 1) if not line.isspace())
+
+    def place(self, row: int) -> str:
+        return f"line {next(itertools.islice(self.numbered(), row, None))[0]}"
+
+    def blocks(self) -> Iterator[list[dict[str, Any]]]:
+        rows, size = [], 0
+        for number, line in self.numbered():
+            try:
+                rows.append(self.parse(line))
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"{self.table.name}, line {number}: {error}") from None
+            if (size := size + len(line)) > _BLOCK:
+                yield rows
+                rows, size = [], 0
+        yield rows
+
+    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+        for rows in self.blocks():
+            yield pa.table(
+                {name: self.column(name, [row.get(name) for row in rows]) for name in names}
+            )
+
+    def column(self, name: str, values: list[Any]) -> Any:
+        if name == self.table.label and any(isinstance(value, list) for value in values):
+            lists = [[value] if not isinstance(value, list | None) else value for value in values]
+            spelt = [items and list(map(_spell, items)) for items in lists]
+            return pa.array(spelt, pa.large_list(cells.STRING))
+        return pa.array([_spell(value) for value in values], cells.STRING)
+
+
+def _spell(value: Any) -> str | None:
+    if isinstance(value, list):
+        return " ".join(_spell(item) or "" for item in value)
+    return value if isinstance(value, str | None) else json.dumps(value)
+
+
+class _JsonLines(_Lines):
+    """Not Arrow's reader, which rounds long ids and refuses a column of both "001" and 1."""
+
+    _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+
+    def __init__(self, table: Table, enough: list[str] | None) -> None:
+        self.table = table
+        names: dict[str, Any] = {}
+        for rows in self.blocks():  # a key may first turn up on any line
+            for row in rows:
+                names.update(row)
+            if len(names) > cells.MAX_COLUMNS or (enough and set(enough) <= set(names)):
+                break
+        self.names = list(names)
+
+    def parse(self, line: str) -> dict[str, Any]:
+        try:
+            row = self._decode(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"not JSON at character {error.pos + 1} ({error.msg})") from None
+        if not isinstance(row, dict):
+            raise ValueError("each line must be a JSON object")
+        return _flat(row) if dict in map(type, row.values()) else row
+
+
+def _flat(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Inner objects become columns such as "user.city"."""
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+class _FastText(_Lines):
+    _LABEL = re.compile(rf"{_PREFIX}(?<!\S{_PREFIX})(\S+)")
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.names = table, [FASTTEXT_LABEL, cells.LONE_COLUMN]
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        # With no label asked for, an empty line is an empty text, and gets its prediction.
+        return super().numbered() if self.table.label else enumerate(self.table._lines(), 1)
+
+    def parse(self, line: str) -> dict[str, Any]:
+        pieces = self._LABEL.split(line)
+        labels = pieces[1::2]
+        label = labels[0] if len(labels) == 1 else labels or None
+        return {FASTTEXT_LABEL: label, cells.LONE_COLUMN: "".join(pieces[::2]).strip()}
