@@ -22,7 +22,9 @@ N_WORKERS = 3
 
 @pytest.fixture(scope="module")
 def processes():
-    with cluster(N_WORKERS) as client:
+    # Or a slow machine would give up on a worker that is being restarted.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"})
+    with patient, cluster(N_WORKERS) as client:
         yield client
 
 

@@ -1,7 +1,7 @@
 """Waiting on a cluster that other jobs share, and whose workers may die at any moment."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import TypeVar
 
@@ -14,6 +14,8 @@ GLANCE = 0.5  # seconds between looks at whether the workers still live
 _GRACE = 2.0  # seconds for a busy worker to free a thread: a later start against one worker fewer
 _MAX_LOSSES = 5  # in a row, with no step completed between them
 _TIMEOUT_SETTING, _DEFAULT_TIMEOUT = "distributed.scheduler.no-workers-timeout", "60s"
+_SIGNS_OF_DEATH = OSError, RuntimeError, CancelledError, KilledWorker
+DYING = "the Dask workers keep dying, or cannot be reached"
 
 Result = TypeVar("Result")
 
@@ -22,13 +24,19 @@ class LostError(Exception):
     """A worker has gone, and with it what it held."""
 
 
+def any_lost(actors: Sequence[Future]) -> bool:
+    return any(actor.status != "finished" for actor in actors)
+
+
 @contextlib.contextmanager
-def noticing_losses() -> Iterator[None]:
-    """Dask reports a death in many ways. A lost actor is a plain RuntimeError."""
+def noticing_losses(actors: Sequence[Future] = ()) -> Iterator[None]:
+    """Dask reports a death in many ways, and that of an actor differently in each release."""
     try:
         yield
-    except (OSError, RuntimeError, CancelledError, KilledWorker) as error:
-        raise LostError(f"the Dask workers keep failing: {error!r}") from error
+    except Exception as error:
+        if isinstance(error, _SIGNS_OF_DEATH) or any_lost(actors):
+            raise LostError(DYING) from error
+        raise
 
 
 def surviving(attempt: Callable[[], Result], recover: Callable[[], None] = lambda: None) -> Result:

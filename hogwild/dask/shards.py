@@ -48,7 +48,7 @@ class Shards:
             homes = client.who_has(self._actors)
         self._others = [(home, one.key) for one in self._actors[1:] for home in homes[one.key]]
         if len(self._others) != len(self) - 1:
-            raise cluster.LostError("the Dask workers keep dying")
+            raise cluster.LostError(cluster.DYING)
 
     def _shared_among(self, workers: list[str]) -> dict[str, list[Block]]:
         """Each worker gets the blocks that it holds, up to a fair share."""
@@ -62,12 +62,12 @@ class Shards:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """The sum of all shards' answers."""
-        with cluster.noticing_losses():
+        with cluster.noticing_losses(self._actors):
             reply = self._root.relay(Request(method, arguments, self._others))
             while not reply.done():
                 # The scheduler knows of a death long before a connection gives up.
-                if any(actor.status != "finished" for actor in self._actors):
-                    raise cluster.LostError("the Dask workers keep dying")
+                if cluster.any_lost(self._actors):
+                    raise cluster.LostError(cluster.DYING)
                 with contextlib.suppress(TimeoutError):
                     reply.result(cluster.GLANCE)
             answer = reply.result()
