@@ -28,3 +28,5 @@ for name, texts, y in ("train", train, y_train), ("test", test, y_test):
     X = vectoriser.transform(texts)
     X.data = X.data.round(3)
     hogwild.dump_svmlight(X, y, Path(__file__).with_name(f"wordnet.{name}.svm"), zero_based=False)
+words = "".join(f"{word}\n" for word in vectoriser.get_feature_names_out())
+Path(__file__).with_name("wordnet.words.txt").write_text(words)

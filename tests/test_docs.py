@@ -26,7 +26,7 @@ def test_scripts():
         for name in ("demo", "recommend", "segment")
     )
     assert min(row[-1] for row in demo["rows"]) > 0.9
-    assert not recommend["genres"][recommend["best"]].any()
+    assert {"bird", "birds"} & set(recommend["model"].recommend(-1, 10)[0])
     assert (segment["cut"].labels == segment["truth"].ravel()).mean() > 0.97
 
 

@@ -1,10 +1,14 @@
-"""Learning to rank from pairs alone. A user picks an item with the chance softmax(scores), so
+"""Learning to rank from pairs alone. A user picks an item with the chance softmax(scores), where
 
-    Σ weight · −log softmax(user's scores)[item]  +  Σ over rows of penalty · ‖factors‖² / 2
+    score = log(the item's popularity) + user factors · item factors
 
-A step sees only a *slate* of the items. They are sorted by popularity and cut into 16 *tiers*; the
-slate has the pair's own item, and a random one from each other tier. A softmax over the slate, with
-log(size of the tier) added to each score, is the exact chance that an item is the slate's real one.
+The factors minimise the log loss of the picks, plus alpha · (1 + count / 50) · ‖factors‖² / 4 for
+each user and item. With no factors, then, the ranking is popularity's.
+
+A step sees only a *slate* of the items. They are sorted by popularity and cut into 16 *tiers* that
+are picked about equally often. The slate has the pair's own item, and a random one from each other
+tier. Its softmax, with log(the tier's size) added to each score, is the exact chance that an item
+is the real one, so sampling does not bias the scores.
 """
 
 import math
@@ -14,17 +18,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from hogwild.completion import trainer
-from hogwild.completion.trainer import (
-    ITEM,
-    PENALISED,
-    RATE,
-    SHRINKAGE,
-    USER,
-    Factors,
-    Settings,
-    Trainer,
-    score,
-)
+from hogwild.completion.trainer import RATE, SHRINKAGE, Factors, Settings, Trainer, score
 from hogwild.engine import planner
 from hogwild.engine.loop import Reading
 from hogwild.engine.order import Order
@@ -35,15 +29,14 @@ from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import LANES, exp, lane_max, lane_sum, load, store, width, zero
 
 _AHEAD = 2  # slates that take as long as a trip to memory
-_FLATTENING = 0.75  # items are drawn by this power of their counts: 1 would neglect the rare ones
-_BIAS_RATE = 0.1  # next to the factors': biases start at popularity, which is nearly right
-_PENALTY = 0.4  # of alpha
-_PER_PAIR = 0.025
+_PENALTY = 0.5  # of alpha, so that one default suits ratings and ranking
+_PER_PAIR = 0.02  # growth of the penalty with the count, which keeps dense data from overfitting
+_BLOWN_UP = 50.0  # an entry of a row that no fit needs: odds of e⁵⁰
 _MAX_HELD_OUT = 20_000  # the noise of a check against its cost
 _RIVALS = 512  # items that a held-out one is ranked among: likewise
 FOLDING_RIVALS = 4096  # the same, for a new user's softmax
+_PATIENCE, _MAX_PATIENCE = 500, 15  # epochs · √(held-out pairs): fewer pairs hide a gain longer
 _LOWER, _SIZE, _STRIDE, _OFFSET = range(4)
-_ERRORS, _GRADIENT = range(2)
 
 
 class Sample(NamedTuple):
@@ -62,10 +55,8 @@ class Slates(NamedTuple):
     def item(self, term: int, tier: int) -> int:
         """A function of the term, so that locks and prefetches know the draw beforehand."""
         lower, size = load(self.tiers, tier, _LOWER), load(self.tiers, tier, _SIZE)
-        turn = (
-            term * load(self.tiers, tier, _STRIDE) + load(self.tiers, tier, _OFFSET)
-        ) & 0xFFFFFFFF
-        drawn, own = lower + (turn * size >> 32), load(self.items, term, 0)
+        turn = term * load(self.tiers, tier, _STRIDE) + load(self.tiers, tier, _OFFSET)
+        drawn, own = lower + ((turn & 0xFFFFFFFF) * size >> 32), load(self.items, term, 0)
         return own if np.uint64(own - lower) < np.uint64(size) else drawn
 
     def n_touched(self, term: int) -> int:
@@ -77,13 +68,16 @@ class Slates(NamedTuple):
 
 @compiled
 class RankingStep(NamedTuple):
-    """A gradient step on the softmax loss of one slate, and on its pair's share of the penalty."""
+    """A gradient step on the log loss of one slate, and on its pair's share of the penalty.
+
+    The first vector of `scratch` has a lane for each tier: its item's score, and then its error.
+    """
 
     slates: Slates
     importance: np.ndarray  # of each pair: 0 for those that are held out
     log_sizes: np.ndarray  # of the tiers, as one vector
     steps: np.ndarray  # each coordinate's RATE and SHRINKAGE
-    lanes: np.ndarray  # which lanes a USER and an ITEM learn, and which are PENALISED
+    is_factor: np.ndarray  # 1 in those lanes of a row that are learned
 
     def footprint(self) -> Slates:
         return self.slates
@@ -101,121 +95,110 @@ class RankingStep(NamedTuple):
         importance = load(self.importance, term, 0)
         if importance == 0:
             return False
-        user, own = load(self.slates.users, term, 0), 0
-        store(scratch, _ERRORS, 0, 0.0)
+        user, own_tier = load(self.slates.users, term, 0), 0
+        store(scratch, 0, 0, 0.0)
         for tier in range(len(self.slates.tiers)):
             item = self.slates.item(term, tier)
-            scratch[_ERRORS, 0, tier] = score(weights, user, item)
-            own = tier if item == load(self.slates.items, term, 0) else own
-        scores = load(scratch, _ERRORS, 0) + load(self.log_sizes, 0, 0)
+            scratch[0, 0, tier] = score(weights, user, item)
+            own_tier = tier if item == load(self.slates.items, term, 0) else own_tier
+        scores = load(scratch, 0, 0) + load(self.log_sizes, 0, 0)
         odds = exp(scores - lane_max(scores))
-        store(scratch, _ERRORS, 0, odds * (-importance / lane_sum(odds)))
-        scratch[_ERRORS, 0, own] += importance
+        store(scratch, 0, 0, odds * (-importance / lane_sum(odds)))
+        scratch[0, 0, own_tier] += importance
         return True
 
     def write(self, term: int, weights: Weights, scratch: np.ndarray) -> None:
         user, own = load(self.slates.users, term, 0), load(self.slates.items, term, 0)
         for k in range(width(scratch)):
-            of_user, gradient = weights.get(user, k), zero(scratch)
-            for_items = load(self.lanes, ITEM, k) * of_user
+            is_factor, gradient = load(self.is_factor, 0, k), zero(scratch)
+            of_user = is_factor * weights.get(user, k)
             for tier in range(len(self.slates.tiers)):
-                item, error = self.slates.item(term, tier), scratch[_ERRORS, 0, tier]
+                item, error = self.slates.item(term, tier), scratch[0, 0, tier]
                 gradient += error * weights.get(item, k)
-                weights.increase(item, k, load(self.steps, item, RATE) * error * for_items)
-            penalised = load(self.lanes, PENALISED, k)
-            weights.increase(
-                own, k, -load(self.steps, own, SHRINKAGE) * penalised * weights.get(own, k)
-            )
-            for_user = load(self.steps, user, RATE) * load(self.lanes, USER, k) * gradient
-            weights.increase(
-                user, k, for_user - load(self.steps, user, SHRINKAGE) * penalised * of_user
-            )
+                weights.increase(item, k, load(self.steps, item, RATE) * error * of_user)
+            of_own = is_factor * weights.get(own, k)
+            weights.increase(own, k, -load(self.steps, own, SHRINKAGE) * of_own)
+            for_user = load(self.steps, user, RATE) * is_factor * gradient
+            weights.increase(user, k, for_user - load(self.steps, user, SHRINKAGE) * of_user)
 
 
 class RankingTrainer(Trainer):
     """`chosen` is users × items, and holds each distinct pair's weight."""
 
-    first_rate = 0.15  # learning soon against overfitting soon
-    patience = 4  # a ranking metric is noisier than an error
+    first_rate = 0.15  # learning soon against lasting noise
 
     def __init__(self, chosen: sparse.csr_array, settings: Settings) -> None:
-        (n_users, n_items), rank, rng = chosen.shape, settings.rank, settings.rng
+        (n_users, n_items), n_pairs = chosen.shape, chosen.nnz
         counts = np.diff(chosen.indptr), np.bincount(chosen.indices, minlength=n_items)
         by_popularity = np.argsort(-counts[1], kind="stable")
         item_places = np.argsort(by_popularity).astype(np.int32)
         user_places = np.arange(n_items, n_items + n_users, dtype=np.int32)
         self._users, self._items = np.repeat(user_places, counts[0]), item_places[chosen.indices]
         self._importance = _importance(chosen.data).astype(np.float32)
-
         popularity = counts[1][by_popularity]
         self._edges = _tier_edges(popularity)
-        sizes = np.diff(self._edges)
-        self.length = len(sizes) + 1
-        self._log_sizes = np.full((1, 1, LANES), -np.inf, np.float32)
-        self._log_sizes[0, 0, : len(sizes)] = np.log(sizes)
-        masks = np.ones((3, rank + 2))
-        masks[:, rank:] = 0
-        masks[ITEM, rank + 1] = _BIAS_RATE
-        self._lanes = lanes.pack(masks, np.float32)
+        self.length = len(self._edges)
 
-        self.n_held = trainer.n_held_out(chosen.nnz, settings, _MAX_HELD_OUT)
-        watched = np.sort(
-            rng.choice(chosen.nnz, self.n_held or min(chosen.nnz, _MAX_HELD_OUT), False)
-        )
+        self.n_held = trainer.n_held_out(n_pairs, settings, _MAX_HELD_OUT)
+        self.patience = min(math.ceil(_PATIENCE / math.sqrt(self.n_held + 1)), _MAX_PATIENCE)
+        size = self.n_held or min(n_pairs, _MAX_HELD_OUT)
+        watched = np.sort(settings.rng.choice(n_pairs, size, replace=False))
         self._held = watched[: self.n_held]
         self._held_importance = self._importance[self._held]
         self._importance[self._held] = 0
-        self._first_bias = np.log(np.bincount(self._items, self._importance, n_items) + 0.5)
-        self._watched = watched
-        rivals, stand_for = sample_of(popularity, _RIVALS)
-        users = self._users[watched]
-        seen = (
-            chosen[:, by_popularity[rivals]].astype(bool)[users - n_items].toarray().view(np.int8)
-        )
-        self._ranks = _Ranks(
-            users, self._items[watched], rivals, stand_for, seen, self._lanes, np.empty(len(users))
-        )
+        self._watched = self._users[watched], self._items[watched]
+        self._rivals = sample_of(popularity, _RIVALS)
+        seen = chosen[self._watched[0] - n_items][:, by_popularity[self._rivals.items]]
+        self._seen_rivals = seen.astype(bool).toarray().view(np.int8)
 
-        visits = np.repeat(chosen.nnz / sizes, sizes)
-        plan = trainer.plan_for(visits, chosen.nnz, self.length, settings)
-        plan = planner.with_collisions(plan, np.concatenate([visits, counts[0]]) / chosen.nnz)
-        places = np.concatenate([user_places, item_places])
-        super().__init__(
-            plan, places, counts, _penalties(settings.alpha, np.concatenate(counts)), settings
-        )
+        sizes = np.diff(self._edges)
+        visits = np.repeat(n_pairs / sizes, sizes)
+        plan = trainer.plan_for(visits, n_pairs, self.length, settings)
+        plan = planner.with_collisions(plan, np.r_[visits, counts[0]] / n_pairs)
+        penalties = _penalties(settings.alpha, np.concatenate(counts))
+        super().__init__(plan, np.r_[user_places, item_places], counts, penalties, settings)
 
     def start(self) -> None:
         super().start()
-        rows = lanes.unpack(self.engine.weights, self.settings.rank + 2)
-        rows[: len(self._first_bias), -1] = self._first_bias
+        self._set_biases()
+
+    def _set_biases(self) -> None:
+        """Half a pick more keeps the bias finite for an item whose pairs are all held out."""
+        n_items, rows = self._edges[-1], lanes.unpack(self.engine.weights, self.settings.rank + 2)
+        rows[:n_items, -1] = np.log(np.bincount(self._items, self._importance, n_items) + 0.5)
 
     def rule(self, steps: np.ndarray) -> RankingStep:
-        draws = self.settings.rng.integers(2**31, size=(len(self._edges) - 1, 2)) * 2 + 1
-        tiers = np.column_stack([self._edges[:-1], np.diff(self._edges), draws])
-        slates = Slates(self._users, self._items, tiers)
-        return RankingStep(slates, self._importance, self._log_sizes, steps, self._lanes)
+        sizes, rank = np.diff(self._edges), self.settings.rank
+        draws = self.settings.rng.integers(2**32, size=(len(sizes), 2)) | 1
+        slates = Slates(self._users, self._items, np.c_[self._edges[:-1], sizes, draws])
+        log_sizes = np.full((1, 1, LANES), -np.inf, np.float32)
+        log_sizes[0, 0, : len(sizes)] = np.log(sizes)
+        is_factor = lanes.pack(np.arange(rank + 2)[None] < rank, np.float32)
+        return RankingStep(slates, self._importance, log_sizes, steps, is_factor)
 
     def has_blown_up(self) -> bool:
-        return not np.abs(self.model).max() < 100
+        return not -_BLOWN_UP < self.model.min() <= self.model.max() < _BLOWN_UP
 
     def check(self) -> Reading:
-        """One less the mean of 1 / log₂(1 + rank): NDCG's discount, with no cut-off."""
-        task = self._ranks._replace(table=self.model)
-        cost = task.seen.size * self.model.shape[1]
-        threads.run(task, len(task.users), self.settings.resources.real_threads, cost)
-        gain = np.mean(1 / np.log2(1 + task.ranks))
-        return Reading(math.nan, held_out=1 - float(gain))
+        """The error is 1 less the mean of 1 / log₂(1 + rank): NDCG's gain, with no cut-off."""
+        ranks, seen = np.empty(len(self._seen_rivals)), self._seen_rivals
+        task = _Ranks(*self._watched, self._rivals, seen, self.model, ranks)
+        n_threads = self.settings.resources.real_threads
+        threads.run(task, len(ranks), n_threads, seen.size * self.model.shape[1])
+        return Reading(math.nan, held_out=1 - float(np.mean(1 / np.log2(1 + ranks))))
 
     def stop_holding_out(self) -> None:
         self._importance[self._held] = self._held_importance
+        self._set_biases()
 
 
 def _importance(weights: np.ndarray) -> np.ndarray:
-    """About 1 for a typical weight. Counts of plays span millions, and would drown the rest."""
-    if not weights.any():
+    """Logarithms with a mean of 1. Counts of plays span millions: a few would drown the rest."""
+    positive = weights > 0
+    if not positive.any():
         return weights
-    damped = np.log1p(weights / np.median(weights[weights > 0]))
-    return damped / damped[weights > 0].mean()
+    damped = np.log1p(weights / np.median(weights[positive]))
+    return damped / damped[positive].mean()
 
 
 def _penalties(alpha: float, counts: np.ndarray) -> np.ndarray:
@@ -223,19 +206,22 @@ def _penalties(alpha: float, counts: np.ndarray) -> np.ndarray:
 
 
 def _tier_edges(popularity: np.ndarray) -> np.ndarray:
-    mass = np.cumsum(popularity.clip(1) ** _FLATTENING)
-    n_tiers = min(LANES, len(mass))
-    ends = np.searchsorted(mass, mass[-1] * np.arange(1, n_tiers) / n_tiers) + 1
-    return np.unique(np.r_[0, np.maximum(ends, np.arange(1, n_tiers)), len(mass)])
+    """Each tier takes its share of the picks that are left, and at least one item."""
+    picks, edges = np.r_[0, np.cumsum(popularity.clip(1))], [0]
+    for n_left in range(min(LANES, len(popularity)), 0, -1):
+        done = picks[edges[-1]]
+        end = np.searchsorted(picks, done + (picks[-1] - done) // n_left, "right") - 1
+        edges.append(max(int(end), edges[-1] + 1))
+    return np.array(edges)
 
 
-def sample_of(counts: np.ndarray, size: int) -> Sample:
-    """At most `size` items, at ranks of popularity that grow geometrically."""
-    edges = np.unique(
-        np.geomspace(size / 8, size / 8 + len(counts), size + 1).round() - size / 8
-    ).astype(int)
-    middles = (edges[:-1] + edges[1:]) // 2
-    return Sample(np.argsort(-counts, kind="stable")[middles], np.diff(edges).astype(np.float32))
+def sample_of(popularity: np.ndarray, size: int) -> Sample:
+    """At most `size` items: the most popular, and others at ranks that grow geometrically."""
+    first = size // 8  # an offset, without which most of the ranks would round to the same few
+    edges = np.geomspace(first, first + len(popularity), size + 1).round().astype(int) - first
+    edges = np.unique(edges)
+    middles = np.argsort(-popularity, kind="stable")[(edges[:-1] + edges[1:]) // 2]
+    return Sample(middles, np.diff(edges).astype(np.float32))
 
 
 def fold_in(
@@ -267,8 +253,7 @@ class _Ranks(NamedTuple):
 
     users: np.ndarray
     items: np.ndarray
-    rivals: np.ndarray
-    stand_for: np.ndarray
+    rivals: Sample
     seen: np.ndarray  # pairs × rivals
     table: np.ndarray
     ranks: np.ndarray
@@ -278,7 +263,7 @@ class _Ranks(NamedTuple):
         for pair in range(start, stop):
             user, rank = self.users[pair], 1.0
             own = score(weights, user, self.items[pair])
-            for i in range(len(self.rivals)):
-                is_ahead = score(weights, user, load(self.rivals, i, 0)) > own
-                rank += load(self.stand_for, i, 0) * (is_ahead > load(self.seen, pair, i))
+            for i in range(len(self.rivals.items)):
+                is_ahead = score(weights, user, load(self.rivals.items, i, 0)) > own
+                rank += load(self.rivals.stand_for, i, 0) * (is_ahead > load(self.seen, pair, i))
             self.ranks[pair] = rank

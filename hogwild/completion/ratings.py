@@ -9,17 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.completion import trainer
-from hogwild.completion.trainer import (
-    ITEM,
-    PENALISED,
-    RATE,
-    SHRINKAGE,
-    USER,
-    Factors,
-    Settings,
-    Trainer,
-    score,
-)
+from hogwild.completion.trainer import RATE, SHRINKAGE, Factors, Settings, Trainer, score
 from hogwild.engine import planner
 from hogwild.engine.loop import Reading
 from hogwild.engine.order import Order
@@ -37,6 +27,7 @@ _BIAS_PENALTY = 0.3  # likewise: a bias needs far fewer ratings to be trusted
 _PER_RATING = 0.003  # growth of the penalty with the count, which keeps dense data from overfitting
 _BLOWN_UP = 1.5  # times the error of the mean
 _WILD = 4.0  # standard deviations: a larger error pulls no harder, or it would throw its rows away
+USER, ITEM, PENALISED = range(3)
 
 
 @compiled

@@ -22,7 +22,6 @@ from hogwild.kernels.jit import inlined
 from hogwild.kernels.lanes import lane_sum, width, zero
 
 RATE, SHRINKAGE = range(2)
-USER, ITEM, PENALISED = range(3)
 
 _MIN_HELD_OUT = 20  # fewer say nothing, so the training error stops the fit instead
 _WARM_UP = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
