@@ -1,14 +1,19 @@
 """Cuts against PyMaxflow."""
 
 import importlib.util
+from functools import partial
+from itertools import product
+from statistics import geometric_mean
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 import hogwild
-from benchmarks import corpora, generators
+from benchmarks import corpora, generators, photographs
 from benchmarks.timing import Timing, measure, once, times
+
+PHOTOGRAPHS = "astronaut", "chelsea", "rocket", "immunohistochemistry"
 
 
 def is_missing(module):
@@ -25,6 +30,12 @@ def minimum_cut(n_nodes, ends, forward, backward, if_one, if_zero):
     graph.add_grid_tedges(nodes, if_one, if_zero)
     elapsed, energy = once(graph.maxflow)
     return graph.get_grid_segments(nodes), energy, elapsed
+
+
+def peer_cut(edges, costs):
+    """PyMaxflow's energy, with its graph building."""
+    ends = edges.row, edges.col
+    return minimum_cut(len(costs), ends, edges.data, edges.data, costs[:, 1], costs[:, 0])[1]
 
 
 def expansion(edges, costs):
@@ -91,3 +102,43 @@ def test_cuts(ours, record, data):
             "our energy over theirs": f"{cut.energy / energy - 1:+.3%}",
         },
     )
+
+
+def race_two_labels(adjacency, costs, fixed):
+    """Our timing and PyMaxflow's, in turns. Its arrays are made beforehand."""
+    edges, terminals = sparse.triu(adjacency, 1).tocoo(), costs.copy()
+    terminals[fixed >= 0, 1 - fixed[fixed >= 0]] += 2 * adjacency.sum(axis=1).max() + costs.max()
+    runs = []
+    for _ in range(4):
+        ours, cut = once(lambda: hogwild.graph_cut(adjacency, costs, fixed=fixed))
+        theirs, energy = once(lambda: peer_cut(edges, terminals))
+        assert cut.lower_bound <= energy * (1 + 1e-9)
+        assert cut.energy <= energy * 1.001
+        runs.append((ours, theirs))
+    return map(Timing, zip(*runs[1:], strict=True))
+
+
+def tied_grid(weights):
+    """A grid of 200 × 500 with no costs, whose first and last columns are fixed."""
+    upper, fixed = sparse.triu(generators.grid((200, 500)), format="csr"), np.full((200, 500), -1)
+    if weights == "random":
+        upper.data = np.random.default_rng(0).uniform(0.1, 1, upper.nnz)
+    fixed[:, 0], fixed[:, -1] = 0, 1
+    return upper + upper.T, np.zeros((fixed.size, 2)), fixed.ravel()
+
+
+def test_long_paths(record):
+    pytest.importorskip("maxflow")
+    problems = {
+        f"{name}, {n_neighbours} neighbours, {'colour costs' if colours else 'scribbles alone'}": (
+            partial(photographs.segmentation, name, n_neighbours, colours)
+        )
+        for name, n_neighbours, colours in product(PHOTOGRAPHS, (4, 8), (True, False))
+    } | {f"tied grid, {kind} weights": partial(tied_grid, kind) for kind in ("equal", "random")}
+    ratios = []
+    for name, make in problems.items():
+        ours, theirs = race_two_labels(*make())
+        ratios.append(theirs / ours)
+        row = {"hogwild": str(ours), "PyMaxflow": str(theirs), "ratio": times(ratios[-1])}
+        record("photographs", {"problem": name} | row)
+    record("photographs", {"problem": "geometric mean", "ratio": times(geometric_mean(ratios))})

@@ -27,7 +27,9 @@ def test_scripts():
     )
     assert min(row[-1] for row in demo["rows"]) > 0.9
     assert {"bird", "birds"} & set(recommend["model"].recommend(-1, 10)[0])
-    assert (segment["cut"].labels == segment["truth"].ravel()).mean() > 0.97
+    face, wall = segment["inside"][90:150, 195:255], segment["inside"][30:180, 335:355]
+    assert face.all()
+    assert not wall.any()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

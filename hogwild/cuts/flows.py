@@ -122,7 +122,7 @@ def _state(potentials: np.ndarray, node: int, numbers: np.ndarray) -> float:
 
 
 @compiled
-class Recentre(NamedTuple):
+class MoveCentre(NamedTuple):
     potentials: np.ndarray
     centre: np.ndarray
     numbers: np.ndarray  # one row: 1 + each label
@@ -146,30 +146,30 @@ class Recentre(NamedTuple):
 
 @compiled
 class SumEdges(NamedTuple):
-    """In float64: the inflows, and what the edges cost under the shares and under the labels."""
+    """In float64: the inflows, what the edges cost under the shares, and the flows' total size."""
 
     edges: Pairs
     weights: np.ndarray
     flows: np.ndarray
     shares: np.ndarray
-    labels: np.ndarray
     inflows: np.ndarray  # a copy for each thread
     totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        inflows, relaxed, cut = self.inflows[thread], zero(self.inflows[thread]), 0.0
+        inflows = self.inflows[thread]
+        relaxed, size = zero(inflows), zero(inflows)
         for edge in range(start, stop):
             u, v = self.edges.both(edge)
             weight = load(self.weights, edge, 0)
-            cut += weight * (load(self.labels, u, 0) != load(self.labels, v, 0))
             for k in range(width(inflows)):
                 flow = rounded(load(self.flows, edge, k), inflows)
                 add(inflows, u, k, flow)
                 add(inflows, v, k, -flow)
-                relaxed += weight * rounded(
-                    abs(load(self.shares, u, k) - load(self.shares, v, k)), inflows
-                )
-        add(self.totals, thread, 0, cut)
+                size += abs(flow)
+                if inflows.ndim > 1:  # two labels are judged by the labels' own energy
+                    difference = load(self.shares, u, k) - load(self.shares, v, k)
+                    relaxed += weight * rounded(abs(difference), inflows)
+        add(self.totals, thread, 0, lane_sum(size))
         add(self.totals, thread, 1, lane_sum(relaxed))
 
 
@@ -187,12 +187,14 @@ class SumNodes(NamedTuple):
     def work(self, thread: int, start: int, stop: int) -> None:
         relaxed, bound = zero(self.inflows), 0.0
         for node in range(start, stop):
-            # With two labels, label 0 is the one that is left out, and it costs nothing.
-            cheapest = zero(self.inflows) + (0.0 if self.costs.ndim == 1 else np.inf)
+            cheapest = zero(self.inflows) + np.inf
             for k in range(width(self.costs)):
                 cost, share = load(self.costs, node, k), load(self.centre, node, k)
-                total = cost + load(self.inflows, node, k)
-                cheapest = minimum(cheapest, total)
+                inflow = load(self.inflows, node, k)
+                total = cost + inflow
+                cheapest = minimum(cheapest, maximum(cost, 0.0) + inflow)
+                if self.costs.ndim == 1:  # a negative cost of label 1 stands for a cost of label 0
+                    cheapest = minimum(cheapest, maximum(-cost, 0.0))
                 relaxed += share * cost
                 store(self.potentials, node, k, share - load(self.mobility, node, 0) * total)
             bound -= lane_max(-cheapest)

@@ -1,4 +1,4 @@
-"""`graph_cut`. flows.py has the method."""
+"""`graph_cut`, and its result."""
 
 import math
 from dataclasses import dataclass
@@ -8,14 +8,13 @@ import numpy as np
 
 from hogwild.cuts import costs as node_costs
 from hogwild.cuts import graph as graphs
-from hogwild.cuts import rounding
-from hogwild.cuts.relaxation import Relaxation
+from hogwild.cuts.many_labels import ManyLabels
+from hogwild.cuts.two_labels import TwoLabels
 from hogwild.engine import order
+from hogwild.engine.loop import Loop
 from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Resources
 from hogwild.engine.progress import Check, Progress, relative_gap, warn_unfinished
-
-_CHECK_SPACING, _FIRST_CHECK = 1.3, 4  # a check costs about two epochs
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,15 @@ class Cut:
     plan: Plan
 
 
+class _CutProgress(Progress):
+    """Solvers count energy from the costs' baseline, and users from zero."""
+
+    baseline = 0.0
+
+    def record(self, epoch: int, objective: float, gap: float, held_out: float = math.nan) -> Check:
+        return super().record(epoch, self.baseline + objective, gap, held_out)
+
+
 def graph_cut(
     adjacency: Any,
     costs: Any,
@@ -59,45 +67,28 @@ def graph_cut(
     """
     if not tol >= 0 or max_iter < 1:
         raise ValueError("tol must be 0 or more, and max_iter 1 or more")
-    progress, rng = Progress(verbose), order.generator(random_state)
+    progress, rng = _CutProgress(verbose), order.generator(random_state)
     resources = Resources(mode, n_jobs, 0, n_workers)
     graph = graphs.read(adjacency, resources.real_threads)
     costs = node_costs.read(costs, fixed, graph.strength, resources.real_threads)
-    flows, floor = Relaxation(graph, costs, resources, rng, tol), costs.floor
-    labels, energy, relaxed, bound, next_check = np.empty(0), math.inf, math.inf, 0.0, _FIRST_CHECK
-    two_labels, lift = costs.n_labels == 2, floor - costs.baseline
+    progress.baseline = costs.baseline
+    solver: TwoLabels | ManyLabels
+    solver = (TwoLabels if costs.n_labels == 2 else ManyLabels)(graph, costs, resources, rng, tol)
+    loop = Loop(solver, progress, tol, max_iter)
+    finished = loop.run()
 
-    with progress.epochs(max_iter) as epochs:
-        for epoch in epochs:
-            flows.epoch()
-            if epoch < min(next_check, max_iter):
-                continue
-            next_check = math.ceil(_CHECK_SPACING * epoch)
-            found = flows.check()
-            if found.energy < energy:
-                labels, energy = found.labels, found.energy
-            relaxed, bound = min(relaxed, found.relaxed, energy), max(bound, found.bound)
-            gap = relative_gap(
-                lift + (energy if two_labels else relaxed) - flows.noise, lift + bound
-            )
-            progress.record(epoch, floor + energy, gap)
-            if gap <= tol:
-                break
-        else:
-            warn_unfinished(epoch, gap, tol, "Raise max_iter.", stacklevel=2)
-    if not two_labels and relative_gap(lift + energy, lift + bound) > tol:
-        labels, energy = rounding.improve(graph, flows, labels, energy, rng)
-    bound = min(bound, energy)
-    gaps = (
-        relative_gap(lift + energy, lift + bound),
-        min(gap, relative_gap(lift + relaxed, lift + bound)),
+    bound = min(max(loop.bound, costs.forced), loop.objective)
+    relaxed = solver.relaxed if isinstance(solver, ManyLabels) else loop.objective
+    cut = Cut(
+        labels=loop.model.astype(np.intp),
+        energy=costs.baseline + loop.objective,
+        lower_bound=costs.baseline + bound,
+        gap=relative_gap(loop.objective, bound),
+        relaxed_gap=relative_gap(relaxed, bound),
+        n_iter=loop.n_iter,
+        history=progress.history,
+        plan=solver.plan,
     )
-    return Cut(
-        labels.astype(np.intp),
-        floor + energy,
-        floor + bound,
-        *gaps,
-        epoch,
-        progress.history,
-        flows.engine.plan,
-    )
+    if not finished:
+        warn_unfinished(cut.n_iter, cut.relaxed_gap, tol, "Raise max_iter.", stacklevel=2)
+    return cut
