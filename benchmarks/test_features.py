@@ -136,7 +136,6 @@ def test_clicks(size, ours, record, tmp_path):
 @pytest.mark.parametrize("name", ["IMDB", "CLINC150", "flights"])
 def test_one_row(name, record, tmp_path):
     (train, y), (test, _) = flights() if name == "flights" else corpus(name)
-    train, y = train[::5], y[::5]
     model = make_pipeline(hogwild.Featurizer(), hogwild.HogwildClassifier()).fit(train, y)
     hogwild.save_model(model, tmp_path / "model")
     loaded = hogwild.load_model(tmp_path / "model")

@@ -201,6 +201,8 @@ def test_categories():
     for ids in [2**53, 2**53 + 1], [2**70, 2**70 + 1], ["001", 1]:
         assert Featurizer(min_count=1).fit({"id": ids}).roles_ == {"id": "categorical"}
         assert Featurizer(min_count=1).fit_transform({"id": ids}).shape[1] == 2
+        first, second = Featurizer(n_features=1 << 30).fit_transform({"id": ids})
+        assert set(first.indices) != set(second.indices)
 
     featurizer = Featurizer(categorical="x", min_count=1).fit({"x": [5, None, 10**15, -3]})
     expected = [{"x=5": 1}, {"x=": 1}, {f"x={10**15}": 1}, {"x=-3": 1}, {}]

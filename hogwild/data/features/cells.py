@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ def columns_of(X: Any) -> tuple[Mapping[str, Any], bool]:
     if isinstance(X, str | bytes) or sparse.issparse(X) or not _is_collection(X):
         raise ValueError(f"X must be a table or a list of strings, not a {type(X).__name__}")
     if not hasattr(X, "shape") and not isinstance(X, Mapping | pa.Array | pa.ChunkedArray):
-        X = list(X)
+        X = X if isinstance(X, list) else list(X)
         if X and isinstance(X[0], Mapping):
             names = dict.fromkeys(name for row in X for name in row)
             X = {name: [row.get(name) for row in X] for name in names}
@@ -130,11 +131,19 @@ def without_missing(column: Any) -> Any:
     return pc.if_else(pc.is_in(column, pa.array(_MISSING, STRING)), _NOTHING, column)
 
 
+def _without_empty(column: Any) -> Any:
+    column = column.cast(STRING)
+    return pc.if_else(pc.binary_length(column).cast(pa.bool_()), column, _NOTHING)
+
+
 def as_numbers(column: Any) -> np.ndarray:
     """NaN for what is missing. Raises Arrow's ValueError, which quotes the cell, for the rest."""
     column = decoded(column)
     if pa.types.is_duration(column.type):
         return as_numbers(column.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
+    if is_string(column.type):
+        with contextlib.suppress(pa.ArrowInvalid):  # most columns need none of the tidying
+            column = _without_empty(column).cast(pa.float64())
     if is_string(column.type):
         column = without_missing(column)
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):

@@ -19,6 +19,7 @@ from hogwild.data.validation import MAX_FEATURES
 from hogwild.kernels.threads import available_threads
 
 MAX_NGRAMS, MAX_CROSSES, MAX_CROSSED = 5, 1_000, 8
+_KEPT = 1 << 25  # features that `fit_transform` keeps from its fit: memory against a second scan
 _ROLES = {"text": "text", "categorical": "categorical", "numeric": "numeric", "ignore": "ignored"}
 
 
@@ -71,10 +72,11 @@ class Featurizer(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
         scanned: list[Entries] = []
-        rows = self._fit_whole(X, scanned)
+        rows, n_threads = self._fit_whole(X, scanned), available_threads(self.n_jobs)
         if not scanned:
-            return self._matrix(self.layout_, rows)
-        return self._weigh(scanned.pop(0) for _ in range(len(scanned)))
+            return self._matrix(self.layout_, rows, n_threads)
+        room = sum(len(piece.keys) for piece in scanned)
+        return self._weigh((scanned.pop(0) for _ in range(len(scanned))), room, n_threads)
 
     def fit_batches(self, batches: Iterable[Any]) -> Self:
         """As `fit` on all the batches together, with few in memory. They are gone through twice."""
@@ -100,7 +102,8 @@ class Featurizer(TransformerMixin, BaseEstimator):
             layout = self._plan(columns, is_table, None)
         if not is_table and len(layout.used) == 1:
             columns = {layout.used[0]: columns[cells.LONE_COLUMN]}
-        return self._matrix(layout, layout.read(columns, available_threads(self.n_jobs)))
+        n_threads = available_threads(self.n_jobs)
+        return self._matrix(layout, layout.read(columns, n_threads), n_threads)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if not hasattr(self, "layout_") and self.n_features is None:
@@ -133,7 +136,7 @@ class Featurizer(TransformerMixin, BaseEstimator):
         columns = {k: v if k in ignored else cells.as_arrow(v) for k, v in columns.items()}
         layout = self._plan(columns, is_table, [columns])
         rows = layout.read(columns, available_threads(self.n_jobs))
-        self._learn(layout, is_table, [rows], scanned)
+        self._learn(layout, is_table, [rows], scanned if layout.size(rows) < _KEPT else None)
         return rows
 
     def _plan(
@@ -219,14 +222,15 @@ class Featurizer(TransformerMixin, BaseEstimator):
             raise NotFittedError("this Featurizer has no vocabulary: call fit, or set n_features")
         return int(self.n_features or 0) if known is None else len(known)
 
-    def _matrix(self, layout: Layout, rows: Cells) -> sparse.csr_matrix:
-        pieces, n_threads = layout.split(rows, vocabulary.CHUNK), available_threads(self.n_jobs)
-        return self._weigh(scan(layout, piece, n_threads)[0] for piece in pieces)
+    def _matrix(self, layout: Layout, rows: Cells, n_threads: int) -> sparse.csr_matrix:
+        pieces = layout.split(rows, vocabulary.CHUNK)
+        room = layout.size(rows) if rows.n_rows > 1 else 0
+        return self._weigh((scan(layout, piece, n_threads)[0] for piece in pieces), room, n_threads)
 
-    def _weigh(self, pieces: Iterable[Entries]) -> sparse.csr_matrix:
-        known, n_threads = getattr(self, "vocabulary_", None), available_threads(self.n_jobs)
+    def _weigh(self, pieces: Iterable[Entries], room: int, n_threads: int) -> sparse.csr_matrix:
+        known = getattr(self, "vocabulary_", None)
         slots = NO_SLOTS if known is None else known.slots(n_threads)
-        return weigh(pieces, slots, self._width(), n_threads)
+        return weigh(pieces, room, slots, self._width(), n_threads)
 
 
 def _listed(columns: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """Which features each column gives, and a table's cells in the form that the kernel reads."""
 
+import decimal
 import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,12 +18,15 @@ _CELLS_FOR_THREADS = 200_000  # below this, starting threads takes longer than c
 _BYTES_PER_FEATURE = 3  # about, in text
 _WORDS_IN_TEXT = 3  # a cell of role "string" with fewer is a category alone
 NONE = -1
+CATEGORY, EXACT, BIN = range(3)
+_KINDS = {"category": CATEGORY, "exact": EXACT, "bin": BIN, "value": NONE}
+_CROSSED_AS = {"numeric": "bin", "integer": "exact", "time": "exact"}
 
 
 class Part(NamedTuple):
     """A source of features: one for the `factors` together, or that times each n-gram of `text`."""
 
-    factors: tuple[tuple[str, str], ...]  # (column, "category", "bin" or "value")
+    factors: tuple[tuple[str, str], ...]  # (column, "category", "exact", "bin" or "value")
     text: str | None = None
 
 
@@ -100,6 +104,8 @@ class Layout:
     def _parts_of(self, name: str) -> Iterator[Part]:
         if self.role_of[name] in roles.NUMBERS:
             yield from (Part(((name, "value"),)), Part(((name, "bin"),)))
+        if self.role_of[name] in roles.EXACT:
+            yield Part(((name, "exact"),))
         if self.role_of[name] in roles.CATEGORIES:
             yield Part(((name, "category"),))
         if self.role_of[name] in roles.WORDS:
@@ -112,7 +118,7 @@ class Layout:
         texts = [name for name in names if self.role_of[name] == "text"]
         if len(texts) > 1:
             raise ValueError(f"a cross may hold one column of text, and {names} has {len(texts)}")
-        kinds = [(name, "bin" if self.role_of[name] == "numeric" else "category") for name in names]
+        kinds = [(name, _CROSSED_AS.get(self.role_of[name], "category")) for name in names]
         return Part(tuple(pair for pair in kinds if pair[0] not in texts), *texts)
 
     def _row(self, part: Part, end: int) -> tuple[int, ...]:
@@ -126,7 +132,7 @@ class Layout:
         return end - len(part.factors), end, source, fewest
 
     def _source(self, name: str, kind: str) -> tuple[int, int]:
-        return (self.strings[name], NONE) if kind == "category" else (NONE, self.numbers[name])
+        return _KINDS[kind], (self.strings if kind == "category" else self.numbers)[name]
 
     def read(self, columns: Mapping[str, Any], n_threads: int) -> Cells:
         if absent := [name for name in self.used if name not in columns]:
@@ -137,10 +143,8 @@ class Layout:
 
         def convert(name: str, column: Any) -> None:
             if name in self.numbers:
-                values = result.numbers[self.numbers[name]]
-                values[:] = numbers(name, self.role_of[name], column)
-                column = _exact(column, values) if name in self.strings else None
-            if name in self.strings:
+                result.numbers[self.numbers[name]] = numbers(name, self.role_of[name], column)
+            else:
                 result.strings[self.strings[name]] = _strings(name, self.role_of[name], column)
 
         if n_rows * len(arrays) < _CELLS_FOR_THREADS or len(arrays) == 1:
@@ -163,7 +167,8 @@ class Layout:
 
 def numbers(name: str, role: str, column: Any) -> np.ndarray:
     try:
-        return cells.as_seconds(column) if role == "time" else cells.as_numbers(column)
+        values = cells.as_seconds(column) if role == "time" else cells.as_numbers(column)
+        return _keep_ids_apart(column, values) if role == "integer" else values
     except (ValueError, NotImplementedError) as error:
         raise ValueError(
             f"column {name!r} has the role {role!r}, but not every cell suits it ({error}). "
@@ -171,15 +176,16 @@ def numbers(name: str, role: str, column: Any) -> np.ndarray:
         ) from error
 
 
-def _exact(column: Any, values: np.ndarray) -> Any:
-    """The category of a number or a time. Fractions would never recur, and count as missing."""
-    if pa.types.is_integer(column.type):
-        return column
-    whole = values == np.floor(values)
-    spelt = pa.array(values, mask=~whole)
-    if cells.is_string(column.type) and (huge := whole & (np.abs(values) >= 2.0**53)).any():
-        return pc.if_else(huge, column.cast(cells.STRING), cells.as_strings(spelt))
-    return spelt
+def _keep_ids_apart(column: Any, values: np.ndarray) -> np.ndarray:
+    """A float would round ids above 2⁵³ together, so each gets a stand-in of about that size."""
+    huge = np.abs(values) >= 2.0**53
+    if not huge.any():
+        return values
+    huge &= np.isfinite(values)
+    ids = cells.as_strings(column).filter(huge).to_pylist()
+    values = values.copy()
+    values[huge] = [2**53 + 2 * (int(decimal.Decimal(id)) % (2**52 - 47)) for id in ids]
+    return values
 
 
 def _strings(name: str, role: str, column: Any) -> Any:
@@ -194,7 +200,7 @@ def _strings(name: str, role: str, column: Any) -> Any:
                 f"column {name!r} has a cell of {longest:,} bytes; the limit is {MAX_CELL_BYTES:,}"
             )
     # Unicode promises never to change how a character decomposes. The kernel does it for text.
-    is_plain = role == "text" or role in roles.NUMBERS or cells.is_ascii(column)
+    is_plain = role == "text" or cells.is_ascii(column)
     return column if is_plain else pc.utf8_normalize(column, "NFD")
 
 

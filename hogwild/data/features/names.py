@@ -66,12 +66,11 @@ def _spell_part(
 def _label(layout: Layout, name: str, kind: str, rows: Cells, found_in: np.ndarray) -> list[Any]:
     if kind == "value":
         return [pa.array([name] * len(found_in), _BYTES)]
-    is_time = layout.role_of[name] == "time"
-    if kind == "category" and not is_time:
-        return [f"{name}=".encode(), rows.strings[layout.strings[name]].take(found_in).cast(_BYTES)]
-    show = _show_time if is_time else _show_number
-    values = rows.numbers[layout.numbers[name], found_in]
     if kind == "category":
+        return [f"{name}=".encode(), rows.strings[layout.strings[name]].take(found_in).cast(_BYTES)]
+    show = _show_time if layout.role_of[name] == "time" else _show_number
+    values = rows.numbers[layout.numbers[name], found_in]
+    if kind == "exact":
         labels = [
             f"{name}={show(value) if value.is_integer() else ''}" for value in values.tolist()
         ]

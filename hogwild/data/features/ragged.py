@@ -1,8 +1,9 @@
-"""Runs of unequal length, laid end to end."""
+"""Runs of unequal length laid end to end, and room for them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from hogwild.data.features.words import u64
 from hogwild.data.validation import read_only
@@ -12,6 +13,11 @@ from hogwild.kernels.jit import compiled
 
 _COST_PER_RUN = 10
 _AHEAD = 8  # runs that are on their way from memory
+
+
+def pooled(size: int, dtype: Any) -> np.ndarray:
+    """`np.empty` from Arrow's pool, which reuses pages. Fresh ones can cost more than the work."""
+    return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
 def running_total(lengths: np.ndarray) -> np.ndarray:

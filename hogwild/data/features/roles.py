@@ -14,7 +14,8 @@ from hogwild.data.features.words import mix
 
 # What each role makes of a cell. Whole numbers and times may be ids, so they are categories too.
 WORDS = ("text", "string")
-CATEGORIES = ("categorical", "string", "integer", "time")
+CATEGORIES = ("categorical", "string")
+EXACT = ("integer", "time")
 NUMBERS = ("numeric", "integer", "time")
 
 N_BINS = 32  # finer bins follow a curve more closely, but each has fewer rows to learn from

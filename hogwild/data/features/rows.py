@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hogwild.data.features.layout import NONE, Cells, Layout
+from hogwild.data.features.layout import CATEGORY, EXACT, NONE, Cells, Layout
+from hogwild.data.features.ragged import pooled
 from hogwild.data.features.roles import FIRST_EDGE
 from hogwild.data.features.words import Alphabet, alphabet, category, mix, u64, word_at
 from hogwild.kernels import threads
-from hogwild.kernels.intrinsics import fetch_add
+from hogwild.kernels.intrinsics import fetch_add, prefetch
 from hogwild.kernels.jit import compiled, inlined
 
 # An origin says where a feature was met, for its name: a part, and a row or a span of the bytes.
@@ -66,14 +67,13 @@ def scan(
         slab,
         np.zeros((n_threads + 1) * _GAP, np.int64),
         np.empty((n_rows, len(layout.texts) + 2), np.int64),
-        np.empty(room, np.uint64),
-        np.empty(room, np.float32),
-        np.empty(room * trace, np.int64),
+        pooled(room, np.uint64),
+        pooled(room, np.float32),
+        pooled(room * trace, np.int64),
     )
     threads.run(task, n_rows, n_threads, cost)
-    for array in task.keys, task.values:
-        array.resize(task.cursors[0], refcheck=False)  # gives back the room, with no copy
-    return Entries(task.bounds, task.keys, task.values), task.origins, text
+    used = task.cursors[0]
+    return Entries(task.bounds, task.keys[:used], task.values[:used]), task.origins, text
 
 
 @inlined
@@ -107,7 +107,7 @@ class _Features(NamedTuple):
     parts: (
         np.ndarray
     )  # first factor, end, column of text or to scale, fewest words. Texts are last.
-    factors: np.ndarray  # column of strings, or else column of numbers
+    factors: np.ndarray  # kind, and column of strings or of numbers
     scale_starts: np.ndarray
     scales: np.ndarray  # `roles.scale` of each column of numbers
     ngrams: int
@@ -118,16 +118,24 @@ class _Features(NamedTuple):
 
     def span(self, column: int, row: int) -> tuple[int, int]:
         cell = column * self.numbers.shape[1] + row
+        # A row draws on more columns than the processor's own prefetcher can follow.
+        prefetch(self.offsets, cell + 16)
+        prefetch(self.text, self.offsets[u64(cell)] + 128)
         return self.offsets[u64(cell)], self.offsets[u64(cell + 1)]
 
     def key(self, part: int, row: int) -> Any:
         key = self.seeds[part]
         for factor in range(self.parts[part, 0], self.parts[part, 1]):
-            if self.factors[factor, 0] != NONE:
-                start, stop = self.span(self.factors[factor, 0], row)
+            kind, column = self.factors[factor, 0], self.factors[factor, 1]
+            if kind == CATEGORY:
+                start, stop = self.span(column, row)
                 key = mix(key + category(self.text, start, stop))
+            elif kind == EXACT:  # a fraction would never recur, and counts as missing
+                number = self.numbers[column, row]
+                is_whole = abs(number) < 2.0**63 and np.int64(number) == number
+                key = mix(key + (u64(np.int64(number)) if is_whole else u64(1 << 63)))
             else:
-                key = mix(key + u64(self.bin(self.factors[factor, 1], row)))
+                key = mix(key + u64(self.bin(column, row)))
         return key
 
     def bin(self, column: int, row: int) -> int:
@@ -136,11 +144,12 @@ class _Features(NamedTuple):
         low, n_left = first - 1, self.scale_starts[column + 1] - first + 1
         while n_left > 1:
             half = n_left >> 1
-            low += half * (self.scales[u64(low + half)] <= number)
+            low += half & -np.int64(self.scales[u64(low + half)] <= number)
             n_left -= half
         return NONE if math.isnan(number) else low + 1 - first
 
     def scaled(self, column: int, row: int) -> float:
+        prefetch(self.numbers[column], row + 16)
         first = self.scale_starts[column]
         value = (self.numbers[column, row] - self.scales[first]) / self.scales[first + 1]
         linear = self.scales[first + 2]

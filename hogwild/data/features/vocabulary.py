@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from hogwild.data.features import names
 from hogwild.data.features.layout import NONE, Cells, Layout, buffers
-from hogwild.data.features.ragged import gather, running_total
+from hogwild.data.features.ragged import gather, pooled, running_total
 from hogwild.data.features.rows import Entries, clear, scan, seat
 from hogwild.data.features.weighing import slots_for
 from hogwild.data.features.words import u64
@@ -126,16 +126,19 @@ def _count(
     n_entries, n_rows = int(row_ends[-1]), len(entries.bounds)
     blocks = np.append(np.searchsorted(row_ends, np.arange(0, n_entries, _BLOCK)), n_rows)
     runs = np.zeros((len(blocks) - 1, _N_SHARDS + 1), np.int64)
-    dealt = np.empty((n_entries, 2), u64)
+    dealt = pooled(2 * n_entries, u64).reshape(-1, 2)
     cost = _COST_PER_KEY * (n_entries + len(old.keys))
     deal = _Deal(entries.bounds, entries.keys, origins, blocks, row_ends, runs, dealt)
     threads.run(deal, len(runs), n_threads, cost)
 
     room = np.diff(runs.sum(axis=0) + old.ends)
     n_threads = threads.threads_for(cost, n_threads)
-    seen = np.empty((n_threads, 4 * room.max() + 16), np.int32)
+    seen = pooled(n_threads * (4 * room.max() + 16), np.int32).reshape(n_threads, -1)
     starts, lengths = running_total(room), np.empty(_N_SHARDS, np.int64)
-    new = _Tally(starts, *(np.empty(starts[-1], array.dtype) for array in old[1:]))
+    new = _Tally(
+        starts,
+        *(pooled(starts[-1], array.dtype) for array in old[1:]),
+    )
     task = _Count(old, runs, dealt, min_count, seen, new, lengths)
     threads.run(task, _N_SHARDS, n_threads, cost)
 

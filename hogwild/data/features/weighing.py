@@ -40,10 +40,18 @@ def slots_for(keys: np.ndarray, counts: np.ndarray, n_rows: int, n_threads: int)
 
 
 def weigh(
-    pieces: Iterable[Entries], slots: np.ndarray, width: int, n_threads: int
+    pieces: Iterable[Entries], room: int, slots: np.ndarray, width: int, n_threads: int
 ) -> sparse.csr_matrix:
-    """The rows of all the pieces, which it uses up. With NO_SLOTS, keys are hashed to `width`."""
-    done = []
+    """The rows of all the pieces, which it uses up. With NO_SLOTS, keys are hashed to `width`.
+
+    `room` is a guess at the number of entries, which saves growing the result.
+    """
+    columns, data, row_ends = (
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+        [np.zeros(1, np.int64)],
+    )
+    n_entries = 0
     for bounds, keys, values in pieces:
         longest = 0 if len(slots) else int((bounds[:, -1] - bounds[:, 0]).max(initial=0))
         busy = max(1, min(n_threads, len(keys) // max(longest, 1)))
@@ -53,16 +61,22 @@ def weigh(
         )
         task = _Weigh(bounds, keys, values, slots, width, seen, lengths)
         threads.run(task, len(bounds), busy, _COST_PER_ENTRY * len(keys))
-        done.append(task)
-    ends = running_total(np.concatenate([task.lengths for task in done]))
-    columns, values, row = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.float32), 0
-    while done:  # each piece is freed as soon as it is copied
-        task = done.pop(0)
-        pack = _Pack(task.bounds, task.keys, task.values, ends[row:], columns, values)
-        threads.run(pack, len(task.bounds), n_threads, len(task.keys))
-        row += len(task.bounds)
-    indptr = ends.astype(np.int32) if len(values) <= MAX_FEATURES else ends
-    return sparse.csr_matrix((values, columns, indptr), shape=(row, width))
+        ends = running_total(lengths) + n_entries
+        n_entries = int(ends[-1])
+        if n_entries > len(data):
+            _resize(n_entries, columns, data)
+        threads.run(
+            _Pack(bounds, keys, values, ends, columns, data), len(bounds), n_threads, len(keys)
+        )
+        row_ends.append(ends[1:])
+    _resize(n_entries, columns, data)
+    indptr = np.concatenate(row_ends, dtype=np.int32 if n_entries <= MAX_FEATURES else np.int64)
+    return sparse.csr_matrix((data, columns, indptr), shape=(len(indptr) - 1, width))
+
+
+def _resize(size: int, *arrays: np.ndarray) -> None:
+    for array in arrays:
+        array.resize(size, refcheck=False)
 
 
 @inlined
