@@ -17,6 +17,7 @@ from hogwild.completion.choices import Choices
 from hogwild.completion.estimator import MatrixCompletion
 from hogwild.completion.trainer import Factors
 from hogwild.data.atomic import replacing
+from hogwild.data.running import Centring
 from hogwild.engine.plan import Plan
 from hogwild.engine.progress import Check
 from hogwild.linear.coefficients import Coefficients
@@ -91,7 +92,11 @@ SCHEMAS = {
     ),
     "Stream": Schema(
         Stream,
-        _plain("table moments seed head_start n_rows n_entries weight target_mean target_variance"),
+        _plain("table moments seed head_start centring n_rows n_entries weight")
+        | _plain("target_mean target_variance target_reach"),
+    ),
+    "Centring": Schema(
+        Centring, _plain("indices values n_rows next_survey columns centres variances")
     ),
 }
 _NAMES = {_path(schema.source): name for name, schema in SCHEMAS.items()}
@@ -274,6 +279,21 @@ def _from_format_1(header: dict[str, Any], decode: Callable[[Any], Any]) -> None
         fitted["coef"] = _coefficients_from_format_1(
             fitted["coef"], fitted["n_features_in"], decode
         )
+    if "stream" in fitted:
+        _stream_from_format_1(fitted["stream"]["fields"], decode)
+
+
+def _stream_from_format_1(fields: dict[str, Any], decode: Callable[[Any], Any]) -> None:
+    """Its moments were Σ 1, Σ x and Σ x², and its G were not divided by the mean of x²."""
+    table, moments = fields["table"], fields["moments"] = decode(
+        [fields["table"], fields["moments"]]
+    )
+    used = np.flatnonzero(moments[:, 2])
+    squares = moments[used, 2] / moments[used, 0]
+    moments[used, 1] = moments[used, 0] * np.log(squares)
+    rows = table.reshape(len(table), 2, -1)  # the weights, then their G
+    rows[2 + used, 1] /= squares[:, None]
+    fields["target_reach"] = 3 * fields["target_variance"] ** 0.5
 
 
 def _coefficients_from_format_1(

@@ -55,25 +55,15 @@ def moments(
     n_threads: int,
     weights: np.ndarray,
     rows: np.ndarray = EVERY_ROW,
-    into: np.ndarray | None = None,
 ) -> tuple[np.ndarray, float]:
-    """Each column's COUNT, SUM and SQUARES over some rows, and those rows' total weight.
-
-    They are added to `into` if it is given, at a cost that does not grow with the columns.
-    """
+    """Each column's COUNT, SUM and SQUARES over some rows, and those rows' total weight."""
     n_rows = len(rows) or matrix.n_rows
     cost = matrix.row_cost * n_rows
     n_copies = sums.affordable_copies(cost, matrix.n_columns, n_threads)
-    in_place = into is not None and n_copies == 1
-    copies = (
-        into[None] if into is not None and in_place else np.zeros((n_copies, matrix.n_columns, 3))
-    )
+    copies = np.zeros((n_copies, matrix.n_columns, 3))
     weight = np.zeros(n_copies)
     threads.run(_Moments(matrix, rows, weights, copies, weight), n_rows, n_copies, cost)
-    totals = sums.add_up(copies)
-    if into is not None and not in_place:
-        into += totals
-    return totals if into is None else into, weight.sum()
+    return sums.add_up(copies), weight.sum()
 
 
 @compiled

@@ -1,6 +1,5 @@
-"""How the classifier and the regressor train."""
+"""The part of `fit` that the classifier and the regressor share."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -24,7 +23,6 @@ from hogwild.linear.predictor import LinearPredictor
 from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.base import LinearSolver
 from hogwild.linear.solvers.sgd import Schedule
-from hogwild.linear.stream import Stream
 
 
 class LinearModel(LinearPredictor):
@@ -63,7 +61,6 @@ class LinearModel(LinearPredictor):
     validation_fraction: float
     n_iter_no_change: int
     callback: Callable[[Any, Check], bool | None] | None
-    stream_: Stream
 
     def _loss(self, n_outputs: int) -> Loss:
         raise NotImplementedError
@@ -216,44 +213,3 @@ class LinearModel(LinearPredictor):
         self.n_samples_seen_ = solver.problem.n_rows
         self._record_work(*solver.work, self.n_samples_seen_)
         self.__dict__.pop("stream_", None)
-
-    def _learn(self, matrix: Matrix, features: np.ndarray | None, encoded: Targets) -> None:
-        """The body of `partial_fit`."""
-        if features is not None:
-            raise ValueError("partial_fit takes batches in memory; pass a store to fit")
-        if len(encoded.weights) and not encoded.weights.all():
-            kept = np.flatnonzero(
-                encoded.weights
-            )  # so that they do not count in the moments either
-            matrix = validation.as_matrix(validation.to_scipy(matrix)[kept], 1)
-            encoded = encoded._replace(values=encoded.values[kept], weights=encoded.weights[kept])
-        if not hasattr(self, "stream_"):
-            self._begin_stream(encoded.n_outputs)
-        self.stream_.require_shape(self.n_features_in_, encoded.n_outputs)
-        if matrix.n_rows:
-            self.plan_ = self.stream_.learn(
-                self._problem(matrix, encoded), self._resources(), self.eta0
-            )
-        self._view_stream(encoded.n_outputs)
-        self.n_samples_seen_ += matrix.n_rows
-        self.n_iter_, self.objective_, self.gap_, self.history_ = 1, math.nan, math.nan, []
-        self.solver_ = "adagrad"
-
-    def _begin_stream(self, n_outputs: int) -> None:
-        fitted = self.__sklearn_is_fitted__()
-        self.n_samples_seen_ = self.n_samples_seen_ if fitted else 0
-        # For the usual losses, the mean squared slope is about the objective.
-        slopes = self.objective_ if fitted and self.objective_ > 0 else 0.0
-        slopes = min(slopes / n_outputs, getattr(self._loss(n_outputs), "bound", 1.0) ** 2)
-        seed = int(self._rng().integers(2**32))
-        self.stream_ = Stream.begin(
-            self.n_features_in_, n_outputs, seed, slopes * self.n_samples_seen_
-        )
-        if fitted:
-            table = lanes.unpack(self.stream_.table, n_outputs)
-            table[N_GLOBALS:], table[INTERCEPT_ROW] = np.atleast_2d(self.coef_).T, self.intercept_
-
-    def _view_stream(self, n_outputs: int) -> None:
-        """`coef_` is a view of the stream's state: a copy would cost a pass over all features."""
-        table = lanes.unpack(self.stream_.table, n_outputs)
-        self.coef_, self.intercept_ = self._shaped(table[N_GLOBALS:]), table[INTERCEPT_ROW]

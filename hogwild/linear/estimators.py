@@ -16,10 +16,10 @@ from hogwild.data import targets
 from hogwild.data.targets import Targets
 from hogwild.engine.progress import Check
 from hogwild.linear import losses
-from hogwild.linear.base import LinearModel
+from hogwild.linear.streaming import StreamingModel
 
 
-class HogwildClassifier(ClassifierMixin, LinearModel):
+class HogwildClassifier(ClassifierMixin, StreamingModel):
     """A linear SVM or logistic regression, for two classes, many classes or many labels.
 
     Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
@@ -29,7 +29,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LinearModel._parameter_constraints,
+        **StreamingModel._parameter_constraints,
         "loss": [StrOptions({"hinge", "squared_hinge", "log_loss"})],
         "class_weight": [StrOptions({"balanced"}), dict, None],
     }
@@ -119,14 +119,11 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one AdaGrad pass over a batch. The first call needs every label in `classes`."""
         first = not self.__sklearn_is_fitted__()
-        if not hasattr(self, "stream_"):
-            self._validate_params()
-        with self._unchanged_on_error():
+        with self._batch(X) as matrix:
             if self.class_weight == "balanced":
                 raise ValueError(
                     "class_weight='balanced' needs all the data; give partial_fit a dict"
                 )
-            matrix, features = self._read(X, reset=first, training=True)
             if first:
                 self.sparse_output_ = sparse.issparse(y)
             y, weights = (
@@ -148,7 +145,7 @@ class HogwildClassifier(ClassifierMixin, LinearModel):
                 raise ValueError(
                     f"classes={classes!r} is not the same as before: {self.classes_!r}"
                 )
-            self._learn(matrix, features, self._batch_targets(y, weights, matrix.n_rows))
+            self._learn(matrix, self._batch_targets(y, weights, matrix.n_rows))
         return self
 
     def _batch_targets(
@@ -207,7 +204,7 @@ def _winners(margins: np.ndarray) -> np.ndarray:
     return (margins[:, 0] > 0).view(np.uint8) if margins.shape[1] == 1 else margins.argmax(axis=1)
 
 
-class HogwildRegressor(RegressorMixin, LinearModel):
+class HogwildRegressor(RegressorMixin, StreamingModel):
     """Linear least squares, Huber or support vector regression.
 
     Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
@@ -216,7 +213,7 @@ class HogwildRegressor(RegressorMixin, LinearModel):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LinearModel._parameter_constraints,
+        **StreamingModel._parameter_constraints,
         "loss": [StrOptions({"squared_error", "huber", "epsilon_insensitive"})],
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
@@ -274,12 +271,9 @@ class HogwildRegressor(RegressorMixin, LinearModel):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one AdaGrad pass over a batch."""
-        if not hasattr(self, "stream_"):
-            self._validate_params()
-        with self._unchanged_on_error():
-            matrix, features = self._read(X, reset=not self.__sklearn_is_fitted__(), training=True)
+        with self._batch(X) as matrix:
             weights = targets.sample_weights(sample_weight, matrix.n_rows)
-            self._learn(matrix, features, self._batch_targets(y, weights, matrix.n_rows))
+            self._learn(matrix, self._batch_targets(y, weights, matrix.n_rows))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

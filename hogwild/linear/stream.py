@@ -1,210 +1,207 @@
-"""Learning from a stream: AdaGrad (Duchi, Hazan and Singer), whatever the columns' scales.
+"""Learning from a stream: what `partial_fit` keeps, and how a batch changes it.
 
-    step for weight j = rate / √(Gⱼ · sⱼ²)
-
-where Gⱼ sums its squared gradients and sⱼ² is the mean square of column j's stored values. The
-penalty is spread over rows by frequency, as in sgd.py, and applied as a proximal step.
+A batch is centred, and learnt on a copy of the rows of the state that it touches. Only then is the
+copy written back, so a batch that fails leaves no trace.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.data import columns
-from hogwild.data.columns import COUNT, SQUARES
+from hogwild.data import columns, running
 from hogwild.data.matrix import Matrix
+from hogwild.data.running import Centring
+from hogwild.data.validation import NO_WEIGHTS
 from hogwild.engine import order, planner
-from hogwild.engine.engine import Engine, new_table
-from hogwild.engine.order import Order
+from hogwild.engine.engine import new_table
 from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Resources
-from hogwild.engine.weights import N_GLOBALS, Weights
+from hogwild.engine.weights import N_GLOBALS
 from hogwild.kernels import lanes
-from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import load, sqrt
-from hogwild.linear.losses import DUAL, soft_threshold
-from hogwild.linear.objective import INTERCEPT, INTERCEPT_ROW, Examples, Problem
+from hogwild.linear.objective import INTERCEPT_ROW, OVERFLOW, Problem
+from hogwild.linear.solvers import adagrad
 
 _RATE = 0.7  # the margin that a row of new features can move: early progress against noise
-_CAUTION = 0.25  # in squared slopes, added to every G, so that a faint first gradient moves little
-_ENTRIES_PER_COLUMN = 4  # a batch this large can afford to touch every column, for replicas
-_TINY = 1e-200
+_CAUTION = 0.25  # in typical squared slopes: slow first steps against wild ones
+_STEEPEST = 2.0  # a residual beyond this many times the targets' reach comes from a wild row
+_CLASS_REACH = 2.0  # from one label to the other
+_ENTRIES_PER_COLUMN = 4  # a batch this large can afford to plan for replicas
 
 
-@compiled
-class AdaptiveStep(NamedTuple):
-    """Each row of the table holds the weights, then their G."""
+class Lesson(NamedTuple):
+    """What a batch has taught, before it is written to the stream's arrays."""
 
-    examples: Examples
+    stream: "Stream"
+    plan: Plan
+    features: np.ndarray  # that the batch touches
+    table: np.ndarray  # their rows of the stream's arrays
     moments: np.ndarray
-    l1: float  # both times the number of rows seen
-    l2: float
-    rate: float
-    intercept_rate: float
-    caution: float
-    experience: float  # G per unit of a column's squares, on behalf of rows that `fit` saw
-    n_rows: float
-    usual_square: float
 
-    def footprint(self) -> Matrix:
-        return self.examples.matrix
-
-    def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
-        self.examples.look_ahead(order, position, weights, self.moments)
-
-    def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
-        self.examples.slopes(row, weights, scratch)
-        return True
-
-    def write(self, row: int, weights: Weights, scratch: np.ndarray) -> None:
-        matrix, chunks = self.examples.matrix, self.examples.chunks()
-        start, stop = matrix.span(row)
-        for k in range(chunks):
-            slope = load(scratch, DUAL, k)
-            total = weights.get(INTERCEPT, chunks + k) + slope * slope
-            total += self.caution + self.experience * self.n_rows
-            weights.increase_global(INTERCEPT, k, self.intercept_rate * slope / sqrt(total))
-            weights.increase_global(INTERCEPT, chunks + k, slope * slope)
-            for position in range(start, stop):
-                column, value = matrix.entry(position, start)
-                rarity, squares = (
-                    1.0 / load(self.moments, column, COUNT),
-                    load(self.moments, column, SQUARES),
-                )
-                # A column's first few values may be freakishly small, so its scale starts usual.
-                square = (squares + self.usual_square * rarity * rarity * rarity) * rarity
-                gradient, old = slope * value, weights.get(column, k)
-                total = weights.get(column, chunks + k) + gradient * gradient
-                root = sqrt((total + self.caution * square + self.experience * squares) * square)
-                pull = soft_threshold(
-                    root * old + self.rate * gradient, self.rate * self.l1 * rarity
-                )
-                new = pull / (root + (self.rate * self.l2 * rarity + _TINY))
-                weights.increase(column, k, new - old)
-                weights.increase(column, chunks + k, gradient * gradient)
-
-
-def _row_shape(n_outputs: int) -> tuple[int, ...]:
-    chunks, *rest = lanes.shape_for(n_outputs) or (1,)
-    return 2 * chunks, *rest
+    def commit(self) -> None:
+        """Doing this again is harmless."""
+        self.stream.table[:N_GLOBALS] = self.table[:N_GLOBALS]
+        self.stream.table[N_GLOBALS:][self.features] = self.table[N_GLOBALS:]
+        self.stream.moments[self.features] = self.moments
 
 
 @dataclass
 class Stream:
     """Everything that `partial_fit` keeps between calls."""
 
-    table: np.ndarray
-    moments: np.ndarray  # each column's COUNT, SUM and SQUARES
+    table: np.ndarray  # see adagrad.row_shape; its intercept is that of columns as they come
+    moments: np.ndarray  # see running.add_moments
     seed: int
     head_start: float  # the squared slopes of the rows that `fit` saw, if it came first
+    centring: Centring = field(default_factory=Centring)
     n_rows: int = 0
     n_entries: int = 0
     weight: float = 0.0
     target_mean: float = 0.0
     target_variance: float = 0.0
+    target_reach: float = 0.0  # the furthest that a target has been from their mean
 
     @classmethod
-    def begin(cls, n_columns: int, n_outputs: int, seed: int, head_start: float) -> "Stream":
-        table = new_table(n_columns, _row_shape(n_outputs), np.float64)
-        return cls(table, np.zeros((n_columns, 3)), seed, head_start)
+    def begin(cls, problem: Problem, seed: int, n_fitted: int, objective: float) -> "Stream":
+        """After a fit of `n_fitted` rows that reached `objective`, or of none."""
+        n_columns = problem.matrix.n_columns
+        table = new_table(n_columns, adagrad.row_shape(problem.n_outputs), np.float64)
+        each = objective / problem.n_outputs if objective > 0 else 0.0
+        # For the usual losses, the mean squared slope is about the objective.
+        slopes = problem.typical_curvature(each) * each if problem.is_regression else min(each, 1.0)
+        return cls(table, np.zeros((n_columns, 3)), seed, slopes * n_fitted)
 
-    def require_shape(self, n_columns: int, n_outputs: int) -> None:
-        """State from a file or a pickle reaches unchecked kernels, and may be read-only."""
-        expected = (N_GLOBALS + n_columns, *_row_shape(n_outputs)), (n_columns, 3)
-        if (self.table.shape, self.moments.shape) != expected:
+    def hold(self, coefficients: np.ndarray, intercepts: np.ndarray) -> None:
+        """Take up the model, which the user may have assigned, unless it is a view of the table."""
+        n_columns, n_outputs = coefficients.shape
+        expected = (N_GLOBALS + n_columns, *adagrad.row_shape(n_outputs)), (n_columns, 3)
+        if (self.table.shape, self.moments.shape) != expected:  # kernels would not notice
             raise ValueError(
                 "the state of partial_fit does not match the model's features and classes"
             )
-        self.table, self.moments = (
-            np.require(array, float, ["C", "W"]) for array in (self.table, self.moments)
-        )
+        if not (self.table.flags.writeable and self.moments.flags.writeable):  # as under joblib
+            self.table, self.moments = np.array(self.table), np.array(self.moments)
+        table = lanes.unpack(self.table, n_outputs)
+        if table[N_GLOBALS:].__array_interface__ != coefficients.__array_interface__:
+            table[N_GLOBALS:] = coefficients
+        table[INTERCEPT_ROW] = intercepts
 
-    def learn(self, problem: Problem, resources: Resources, rate: float | None) -> Plan:
-        """One pass over a batch."""
-        examples, matrix = problem.examples, problem.matrix
-        weight = 1 / examples.unit
+    def learn(self, problem: Problem, resources: Resources, rate: float | None) -> Lesson:
+        """One pass over a batch, which leaves this stream as it is."""
+        stream, matrix = self._counting(problem), problem.matrix
+        rng = np.random.default_rng([self.seed, stream.n_rows])
+        # Only an intercept can make up for centring.
+        stream.centring = self.centring.after(matrix, rng) if problem.fit_intercept else Centring()
+        centring = stream.centring
+        matrix, features, plan = _arranged(
+            centring.applied(matrix, problem.n_threads), problem, resources
+        )
+        problem = replace(problem, examples=problem.examples._replace(matrix=matrix))
+
+        moments = self.moments.take(features, axis=0)
+        running.add_moments(matrix, moments, problem.n_threads)
+        scales = np.empty((len(features), 2))
+        scales[:, adagrad.COUNT] = np.maximum(moments[:, running.COUNT], 1)
+        scales[:, adagrad.SQUARE] = running.typical_squares(moments, 1 / stream._row_length)
+        table = self.table.take(np.concatenate([range(N_GLOBALS), N_GLOBALS + features]), axis=0)
+        if problem.is_regression and self.n_rows == 0 and not table[INTERCEPT_ROW].any():
+            table[INTERCEPT_ROW, 0] = stream.target_mean
+
+        # The model w·(x − c) + b is the model w·x + (b − w·c).
+        centred, centres = _find(centring.columns, features), centring.centres
+        if len(centres):
+            centres = centres[centred >= 0]
+            scales[centred[centred >= 0], adagrad.SQUARE] = centring.variances[centred >= 0]
+            centred = N_GLOBALS + centred[centred >= 0]
+            model = lanes.unpack(table, problem.n_outputs)
+            model[INTERCEPT_ROW] += centres @ model[centred]
+        table = stream._run(problem, plan, table, scales, rate or _RATE, rng)
+        if len(centres):
+            model = lanes.unpack(table, problem.n_outputs)
+            model[INTERCEPT_ROW] -= centres @ model[centred]
+        if not math.isfinite(table.sum() + stream.target_variance):
+            raise ValueError(OVERFLOW)
+        return Lesson(stream, plan, features, table, moments)
+
+    @property
+    def _row_length(self) -> float:
+        return max(self.n_entries / self.n_rows, 1.0)
+
+    def _counting(self, problem: Problem) -> "Stream":
+        """A stream with the same arrays, whose totals take in the batch."""
+        examples, weight = problem.examples, 1 / problem.examples.unit
+        stream = replace(
+            self,
+            n_rows=self.n_rows + problem.matrix.n_rows,
+            n_entries=self.n_entries + len(problem.matrix.values),
+            weight=self.weight + weight,
+        )
         if problem.is_regression:
-            self._track_targets(problem, weight)
-        self.n_rows += matrix.n_rows
-        self.n_entries += len(matrix.values)
-        self.weight += weight
-        columns.moments(matrix, problem.n_threads, examples.weights[:0], into=self.moments)
-
-        if len(matrix.values) < _ENTRIES_PER_COLUMN * matrix.n_columns:
-            shared = replace(resources, hot_features=0)
-            plan = planner.plan_for(
-                matrix.n_rows, matrix.row_length, problem.row_cost, matrix.n_columns, shared
+            targets, weights = examples.targets, examples.weights if len(examples.weights) else None
+            mean = float(np.average(targets, weights=weights)) * problem.fit_intercept
+            variance = float(np.average((targets - mean) ** 2, weights=weights))
+            share, shift = weight / stream.weight, mean - self.target_mean
+            stream.target_variance += share * (
+                variance - self.target_variance + (1 - share) * shift * shift
             )
-            self._run(problem, plan, self.table, self.moments, rate)
-            return plan
-        layout = planner.arrange(matrix, examples.weights[:0], resources, 2 * problem.width)
-        problem = replace(problem, examples=examples._replace(matrix=layout.matrix))
-        if layout.origin is None:
-            self._run(problem, layout.plan, self.table, self.moments, rate)
-        else:
-            places = np.concatenate([np.arange(N_GLOBALS), N_GLOBALS + layout.origin])
-            table = self.table[places]
-            self._run(problem, layout.plan, table, self.moments[layout.origin], rate)
-            self.table[places] = table
-        return layout.plan
-
-    def _track_targets(self, problem: Problem, weight: float) -> None:
-        targets, weights = problem.examples.targets, problem.examples.weights
-        share = weight / (self.weight + weight)
-        mean = (
-            np.average(targets, weights=weights if len(weights) else None) * problem.fit_intercept
-        )
-        variance = np.average((targets - mean) ** 2, weights=weights if len(weights) else None)
-        if self.weight == 0 and not self.table[INTERCEPT_ROW, 0]:  # not from an earlier fit
-            self.table[INTERCEPT_ROW, 0] = mean
-        shift = mean - self.target_mean
-        self.target_variance += share * (variance - self.target_variance + (1 - share) * shift**2)
-        self.target_mean += share * shift
+            stream.target_mean += share * shift
+            reach = float(np.abs(targets - stream.target_mean).max())
+            stream.target_reach = max(self.target_reach, reach)
+        return stream
 
     def _run(
         self,
         problem: Problem,
         plan: Plan,
         table: np.ndarray,
-        moments: np.ndarray,
-        rate: float | None,
-    ) -> None:
-        spread = math.sqrt(self.target_variance) if problem.is_regression else 1.0
-        slope = (
-            min(spread, getattr(problem.examples.loss, "bound", 1.0)) * self.weight / self.n_rows
-        )
-        row_length = max(self.n_entries / self.n_rows, 1.0)
-        rate = (rate or _RATE) * spread / math.sqrt(row_length)
-        rule = AdaptiveStep(
+        scales: np.ndarray,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        variance, squared_slope, reach = 1.0, 1.0, _CLASS_REACH
+        if problem.is_regression:
+            variance = self.target_variance
+            squared_slope = problem.typical_curvature(variance) * variance
+            reach = max(self.target_reach, math.sqrt(squared_slope))
+        rate /= math.sqrt(self._row_length)
+        step = rate * math.sqrt(variance)
+        rule = adagrad.AdaptiveStep(
             problem.examples,
-            moments,
+            scales,
             problem.l1 * self.weight,
             problem.l2 * self.weight,
-            rate,
-            intercept_rate=rate * problem.fit_intercept,
-            caution=_CAUTION * slope**2 + _TINY,
+            step,
+            intercept_rate=step * problem.fit_intercept,
+            steepest=_STEEPEST * reach,
+            caution=_CAUTION * squared_slope * (self.weight / self.n_rows) ** 2,
             experience=self.head_start / self.n_rows,
             n_rows=float(self.n_rows),
-            usual_square=1 / row_length,
         )
-        engine = Engine(plan, table)
-        if plan.n_hot:
-            engine.damp_merges(self._contraction(engine, problem, moments, rate / (spread or 1.0)))
-        rows = order.shuffled(problem.n_rows, np.random.default_rng([self.seed, self.n_rows]))
-        engine.run(rule, rows, 2 * problem.row_cost)
-        if plan.n_hot:
-            table[:] = engine.table
+        rows = order.shuffled(problem.n_rows, rng)
+        return adagrad.one_pass(rule, problem, plan, table, rows, rate)
 
-    def _contraction(
-        self, engine: Engine, problem: Problem, moments: np.ndarray, reach: float
-    ) -> np.ndarray:
-        """The share of a hot weight's error that one row removes, a quarter into the batch."""
-        counts = np.concatenate([[0, self.n_rows], moments[: engine.plan.n_hot, COUNT]])
-        so_far = 1 - 0.75 * problem.n_rows / self.n_rows
-        rates = np.zeros((len(counts), 2 * problem.width))  # G is added up whole
-        alone = 0.5 * reach * np.sqrt(counts / so_far) / self.n_rows
-        together = alone * columns.crowding(counts / self.n_rows) + problem.l2
-        rates[:, : problem.width] = together[:, None]
-        return rates
+
+def _arranged(
+    matrix: Matrix, problem: Problem, resources: Resources
+) -> tuple[Matrix, np.ndarray, Plan]:
+    """The batch with no more columns than non-zeros, the feature in each column, and a plan."""
+    if len(matrix.values) < _ENTRIES_PER_COLUMN * matrix.n_columns:
+        matrix, features = columns.compacted(matrix, problem.n_threads)
+        shared = replace(resources, hot_features=0)
+        plan = planner.plan_for(
+            matrix.n_rows, matrix.row_length, problem.row_cost, matrix.n_columns, shared
+        )
+    else:
+        layout = planner.arrange(matrix, NO_WEIGHTS, resources, 2 * problem.width)
+        matrix, features, plan = layout.matrix, layout.origin, layout.plan
+    return matrix, np.arange(matrix.n_columns) if features is None else features, plan
+
+
+def _find(wanted: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The place among `features` of each of `wanted`, which ascend, or -1."""
+    places = np.full(len(wanted), -1)
+    if len(wanted):
+        found = np.flatnonzero(np.isin(features, wanted))
+        places[np.searchsorted(wanted, features[found])] = found
+    return places

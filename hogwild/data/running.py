@@ -1,0 +1,142 @@
+"""The scales and offsets of a stream's columns, estimated so that wild values do not count."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hogwild.data import validation
+from hogwild.data.matrix import Matrix
+from hogwild.kernels import sums, threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import add
+
+COUNT, LOGS, SQUARES = range(3)  # over a column's values other than 0: Σ 1, Σ log x² and Σ x²
+_HEAVIEST_TAIL = 9.0  # the mean of x² over its geometric mean: 3.6 for normal values
+_SAMPLED_ROWS = 64  # put a median within a sixth of a standard deviation
+_TRIMMED_ROWS = 3  # of the sample: values that are rarer than this can be wild
+_FIRST_SURVEY, _SURVEY_SPACING = 8, 1.25  # in rows, and their growth: fresh centres against time
+# Centring copies the batch. It pays if one column lies this many deviations from 0, or if the
+# squares of all such distances add up to this share of a row's length.
+_FAR, _CROWDING = 4.0, 0.5
+
+
+def add_moments(matrix: Matrix, moments: np.ndarray, n_threads: int) -> None:
+    """Add to each column's COUNT, LOGS and SQUARES."""
+    n_copies = sums.affordable_copies(matrix.cost, matrix.n_columns, n_threads)
+    copies = np.zeros((n_copies, *moments.shape)) if n_copies > 1 else moments[None]
+    threads.run(_Moments(matrix, copies), matrix.n_rows, n_copies, matrix.cost)
+    if n_copies > 1:
+        moments += sums.add_up(copies)
+    if not moments.max() < 1e280:
+        raise ValueError("X holds values too large to square")
+
+
+@compiled
+class _Moments(NamedTuple):
+    matrix: Matrix
+    totals: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        totals = self.totals[thread]
+        for row in range(start, stop):
+            first, last = self.matrix.span(row)
+            for position in range(first, last):
+                column, value = self.matrix.entry(position, first)
+                square = np.float64(value) * value
+                if square:
+                    add(totals, column, COUNT, 1.0)
+                    add(totals, column, SQUARES, square)
+                    if square != 1:
+                        add(totals, column, LOGS, math.log(square))
+
+
+def typical_squares(moments: np.ndarray, usual: float) -> np.ndarray:
+    """Each column's mean square, unless that is far above what the geometric mean suggests.
+
+    A column's first few values may be freakishly small, so it starts out as `usual`.
+    """
+    rarity = 1 / np.maximum(moments[:, COUNT], 1)
+    limit = _HEAVIEST_TAIL * np.exp(moments[:, LOGS] * rarity)
+    return np.minimum(moments[:, SQUARES] * rarity, limit) + usual * np.square(rarity * rarity)
+
+
+@dataclass(frozen=True)
+class Centring:
+    """The columns that have an offset, found from a uniform sample of all rows so far.
+
+    Only a column that most rows store can have one, so centring at most doubles the non-zeros.
+    """
+
+    indices: list[np.ndarray] = field(default_factory=list)  # of each sampled row
+    values: list[np.ndarray] = field(default_factory=list)
+    n_rows: int = 0
+    next_survey: int = _FIRST_SURVEY
+    columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # ascending
+    centres: np.ndarray = field(default_factory=lambda: np.empty(0))
+    variances: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def after(self, matrix: Matrix, rng: np.random.Generator) -> "Centring":
+        """Each place in the sample goes to the batch, with the batch's share of all rows."""
+        n_rows = self.n_rows + matrix.n_rows
+        drawn = (rng.random(_SAMPLED_ROWS) * n_rows).astype(np.int64)
+        indices, values = (
+            list(rows) or [np.empty(0)] * _SAMPLED_ROWS for rows in (self.indices, self.values)
+        )
+        for place in np.flatnonzero(drawn < matrix.n_rows):
+            span = slice(*matrix.indptr[drawn[place] : drawn[place] + 2])
+            stored = np.flatnonzero(matrix.values[span])
+            values[place] = matrix.values[span][stored]
+            indices[place] = stored if matrix.indices is None else matrix.indices[span][stored]
+        result = replace(self, indices=indices, values=values, n_rows=n_rows)
+        return result._surveyed() if n_rows >= self.next_survey else result
+
+    def _surveyed(self) -> "Centring":
+        columns, sample = self._frequent_columns()
+        centres = np.median(sample, axis=0)
+        squares = np.sort((sample - centres) ** 2, axis=0)
+        variances = np.minimum(squares, squares[-1 - _TRIMMED_ROWS]).mean(axis=0)
+        is_indicator = ((sample == centres) | (sample == 0)).all(axis=0)
+        chosen = (variances > 0) & ~is_indicator
+        distances = centres[chosen] ** 2 / variances[chosen]
+        row_length = sum(map(len, self.values)) / _SAMPLED_ROWS
+        chosen &= distances.max(initial=0) > _FAR**2 or distances.sum() > _CROWDING * row_length
+        return replace(
+            self,
+            next_survey=math.ceil(_SURVEY_SPACING * self.n_rows),
+            columns=columns[chosen],
+            centres=centres[chosen],
+            variances=variances[chosen],
+        )
+
+    def _frequent_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that most sampled rows store, and the sample of them as a dense array."""
+        indices = np.concatenate(self.indices, dtype=np.int64, casting="unsafe")
+        columns, places, counts = np.unique(indices, return_inverse=True, return_counts=True)
+        indptr = np.cumsum([0, *map(len, self.values)])
+        sample = sparse.csr_array(
+            (np.concatenate(self.values, dtype=float), places, indptr),
+            (_SAMPLED_ROWS, len(columns)),
+        )
+        frequent = 2 * counts > _SAMPLED_ROWS
+        return columns[frequent], sample[:, frequent].toarray()
+
+    def applied(self, matrix: Matrix, n_threads: int) -> Matrix:
+        """The batch less the centres. Every row then stores every centred column."""
+        if not len(self.columns):
+            return matrix
+        n_rows, shape = matrix.n_rows, (matrix.n_rows, matrix.n_columns)
+        if matrix.indices is None:
+            centres = np.zeros(matrix.n_columns)
+            centres[self.columns] = self.centres
+            values = matrix.values.reshape(shape) - centres
+            return matrix._replace(values=validation.read_only(values.reshape(-1)))
+        indptr = np.arange(n_rows + 1) * len(self.columns)
+        offsets = sparse.csr_matrix(
+            (np.tile(self.centres, n_rows), np.tile(self.columns, n_rows), indptr), shape
+        )
+        # On rows that are not sorted, SciPy would take memory for every column.
+        centred = validation.to_scipy(validation.as_matrix(matrix, n_threads, sort=True)) - offsets
+        return validation.csr(centred.indptr, centred.indices, centred.data, matrix.n_columns)
