@@ -285,12 +285,13 @@ def _from_format_1(header: dict[str, Any], decode: Callable[[Any], Any]) -> None
 
 def _stream_from_format_1(fields: dict[str, Any], decode: Callable[[Any], Any]) -> None:
     """Its moments were Σ 1, Σ x and Σ x², and its G were not divided by the mean of x²."""
-    table, moments = fields["table"], fields["moments"] = decode(
-        [fields["table"], fields["moments"]]
-    )
+    table, moments = decode([fields["table"], fields["moments"]])
+    fields["table"] = table
     used = np.flatnonzero(moments[:, 2])
     squares = moments[used, 2] / moments[used, 0]
     moments[used, 1] = moments[used, 0] * np.log(squares)
+    fields["moments"] = np.zeros((len(moments), 4))
+    fields["moments"][used, :3] = moments[used]
     rows = table.reshape(len(table), 2, -1)  # the weights, then their G
     rows[2 + used, 1] /= squares[:, None]
     fields["target_reach"] = 3 * fields["target_variance"] ** 0.5

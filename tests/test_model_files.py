@@ -63,8 +63,8 @@ def test_memory_follows_the_columns_in_use(tmp_path, width, n_classes):
     indices = rng.integers(width, size=(n_classes, 10))[y]  # unsorted, and each class's own
     X = sparse.csr_matrix((np.ones(6000), indices.ravel(), np.arange(601) * 10), (600, width))
     unseen = sparse.csr_matrix(([1.0, 1.0], [0, width - 1], [0, 2]), (1, width))
-    model = estimator("hinge", alpha=0.01, warm_start=True)
-    model.fit(*small(n_classes=min(n_classes, 3))).set_params(warm_start=False)  # compiles
+    model = estimator("log_loss", alpha=1e-3, tol=0.01)
+    model.fit(*small(n_classes=min(n_classes, 3)))  # compiles
     tracemalloc.start()
     hogwild.save_model(model.fit(X, y), tmp_path / "model")
     loaded = hogwild.load_model(tmp_path / "model")
@@ -74,8 +74,8 @@ def test_memory_follows_the_columns_in_use(tmp_path, width, n_classes):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200e6
-    assert refitted.objective_ == pytest.approx(model.objective_, rel=1e-3)
-    assert n_classes == 300 or refitted.score(X, y) == 1
+    assert refitted.objective_ == pytest.approx(model.objective_, rel=0.01)
+    assert refitted.score(X, y) == 1
 
 
 @pytest.mark.parametrize("n_rows", [1, 60_000])
@@ -167,6 +167,35 @@ def test_a_full_disk_or_a_kill_spares_the_old_model(saved):
     assert saved.read_bytes() == good
 
 
+@pytest.mark.parametrize("shape", [(2**31 - 1,), (1, 2**31 - 1), (2**31 - 1, 3)])
+def test_a_wide_model_of_format_1_stays_small(tmp_path, shape):
+    """Format 1 listed the non-zeros of a flattened `coef_`, or of its transpose."""
+    n_outputs, feature = 3 if shape[-1] == 3 else 1, 2**31 - 5
+    name = "regressor" if len(shape) == 1 else "classifier"
+    with zipfile.ZipFile(ROOT / f"tests/fixtures/v1/{name}.model") as archive:
+        header = json.loads(archive.read("model.json"))
+    coef = {"shape": shape, "places": {"array": "places"}, "values": {"array": "values"}}
+    header["fitted"] = {
+        "n_features_in_": 2**31 - 1,
+        "coef_": {"transposed": coef} if n_outputs == 3 else coef,
+        "intercept_": {"array": "zeros"},
+    }
+    arrays = {
+        "places": [(feature + 1) * n_outputs - 1],
+        "values": [2.5],
+        "zeros": [0.0] * n_outputs,
+    }
+    with zipfile.ZipFile(tmp_path / "model", "w") as archive:
+        archive.writestr("model.json", json.dumps(header))
+        for member, array in arrays.items():
+            with archive.open(member, "w") as file:
+                np.save(file, array)
+    model = hogwild.load_model(tmp_path / "model")
+    row = sparse.csr_matrix(([2.0], [feature], [0, 1]), (1, 2**31 - 1))
+    margins = getattr(model, "decision_function", model.predict)(row)
+    assert margins.ravel().tolist() == [0, 0, 5][-n_outputs:]
+
+
 def test_version_1_files_still_open():
     """The fixtures were written by the first release. Never regenerate them."""
     folder = ROOT / "tests/fixtures/v1"
@@ -182,6 +211,8 @@ def test_version_1_files_still_open():
         assert model.plan_.n_threads == 1
     stream = hogwild.load_model(folder / "stream.model")
     assert stream.partial_fit(X, y).stream_.n_rows == 2 * len(y)
+    as_format_1_resumed = [0.7029, 0.8983, -0.1372, 0.3632, -0.6638, 1.5615]  # by its own release
+    np.testing.assert_allclose(stream.coef_[0], as_format_1_resumed, atol=1e-4)
     ratings = hogwild.load_model(folder / "completion.model")
     np.testing.assert_allclose(
         ratings.predict([("u1", 2), ("u3", 0)]), expected["completion"], atol=1e-6

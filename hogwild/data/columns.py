@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.data.matrix import NEAR, Matrix
-from hogwild.data.validation import NO_WEIGHTS, read_only, to_scipy
+from hogwild.data.validation import NO_WEIGHTS, read_only
 from hogwild.kernels import sums, threads
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, if_positive, load, store
@@ -161,10 +161,10 @@ def compacted(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray | None
     """Drop the empty columns where columns outnumber non-zeros, and say which are left."""
     if matrix.indices is None or matrix.n_columns <= max(len(matrix.values), 1):
         return matrix, None
-    indices = to_scipy(matrix).indices
+    indices = matrix.indices.view(f"i{matrix.indices.itemsize}")
     if matrix.n_columns > _SORT_BELOW * len(indices):
         ordered = np.sort(indices) if len(indices) else np.zeros(1, np.intp)
-        used = ordered[np.diff(ordered, prepend=-1) > 0]
+        used = ordered[np.concatenate([[True], ordered[1:] > ordered[:-1]])]
         return matrix._replace(
             indices=read_only(np.searchsorted(used, indices).astype(np.uint32)), n_columns=len(used)
         ), used

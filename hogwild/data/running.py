@@ -1,4 +1,8 @@
-"""The scales and offsets of a stream's columns, estimated so that wild values do not count."""
+"""The scales and offsets of a stream's columns, estimated so that wild values do not count.
+
+A column's scale is its root mean square, unless that is due to a few values far above the rest.
+Those are wild, as long as they stay few. Once they recur they are the column's tail, and count.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -11,9 +15,14 @@ from hogwild.data import validation
 from hogwild.data.matrix import Matrix
 from hogwild.kernels import sums, threads
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import add
+from hogwild.kernels.lanes import add, add_atomically, load
 
-COUNT, LOGS, SQUARES = range(3)  # over a column's values other than 0: Σ 1, Σ log x² and Σ x²
+# Over a column's values other than 0: Σ 1, Σ log x², Σ x², and how many were wild.
+COUNT, LOGS, SQUARES, N_WILD = range(4)
+WILD = 6.0  # times the scale: harm from a wild value against learning from a long tail
+_FEW, _FEW_SHARE = 4, 1e-3  # wild values in a column: so many, and this share of all
+_SUSPECT = 1.2  # times the usual square: a mean square above it calls for counting them
+RECURRING = 1e200  # an N_WILD that is never few again
 _HEAVIEST_TAIL = 9.0  # the mean of x² over its geometric mean: 3.6 for normal values
 _SAMPLED_ROWS = 64  # put a median within a sixth of a standard deviation
 _TRIMMED_ROWS = 3  # of the sample: values that are rarer than this can be wild
@@ -53,14 +62,49 @@ class _Moments(NamedTuple):
                         add(totals, column, LOGS, math.log(square))
 
 
-def typical_squares(moments: np.ndarray, usual: float) -> np.ndarray:
+def usual_squares(moments: np.ndarray, prior: float) -> np.ndarray:
     """Each column's mean square, unless that is far above what the geometric mean suggests.
 
-    A column's first few values may be freakishly small, so it starts out as `usual`.
+    A column's first few values may be freakishly small, so it starts out as `prior`.
     """
     rarity = 1 / np.maximum(moments[:, COUNT], 1)
     limit = _HEAVIEST_TAIL * np.exp(moments[:, LOGS] * rarity)
-    return np.minimum(moments[:, SQUARES] * rarity, limit) + usual * np.square(rarity * rarity)
+    return np.minimum(moments[:, SQUARES] * rarity, limit) + prior * np.square(rarity * rarity)
+
+
+def with_tails(
+    matrix: Matrix, moments: np.ndarray, usual: np.ndarray, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The squares of the scales, and the columns whose wild values this batch shows to recur."""
+    suspects = np.flatnonzero(moments[:, SQUARES] > _SUSPECT * usual * moments[:, COUNT])
+    if not len(suspects):
+        return usual, suspects
+    counts, n_wild = moments[suspects, COUNT], moments[:, N_WILD]
+    whole, undecided = moments[suspects, SQUARES] / counts, n_wild[suspects] < RECURRING
+    if undecided.any():
+        limits = np.full(len(usual), np.inf)
+        limits[suspects] = np.maximum(WILD**2 * usual[suspects], whole)
+        threads.run(_CountWild(matrix, limits, moments), matrix.n_rows, n_threads, matrix.cost)
+    recurring = n_wild[suspects] > _FEW + _FEW_SHARE * counts
+    n_wild[suspects[recurring]] = RECURRING
+    squares = usual.copy()
+    squares[suspects[recurring]] = whole[recurring]
+    return squares, suspects[recurring & undecided]
+
+
+@compiled
+class _CountWild(NamedTuple):
+    matrix: Matrix
+    limits: np.ndarray
+    moments: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for row in range(start, stop):
+            first, last = self.matrix.span(row)
+            for position in range(first, last):
+                column, value = self.matrix.entry(position, first)
+                if np.float64(value) * value > load(self.limits, column, 0):
+                    add_atomically(self.moments, column, N_WILD, 1.0)
 
 
 @dataclass(frozen=True)
@@ -122,6 +166,14 @@ class Centring:
         )
         frequent = 2 * counts > _SAMPLED_ROWS
         return columns[frequent], sample[:, frequent].toarray()
+
+    def among(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where these features have centred columns, and their centres and variances."""
+        if not len(self.columns):
+            return self.columns, self.centres, self.variances
+        nearest = self.columns.searchsorted(features, "right") - 1
+        places = np.flatnonzero(self.columns[nearest] == features)
+        return places, self.centres[nearest[places]], self.variances[nearest[places]]
 
     def applied(self, matrix: Matrix, n_threads: int) -> Matrix:
         """The batch less the centres. Every row then stores every centred column."""

@@ -73,7 +73,10 @@ class LinearPredictor(EngineEstimator):
             raise ValueError(
                 f"Found array with 0 {what} (shape={shape}) while a minimum of 1 is required."
             )
-        validate_data(self, original, reset=reset, skip_check_array=True)
+        # Looking for the names of columns takes longer than predicting a row does.
+        nameless = X is original and not hasattr(self, "feature_names_in_")
+        if reset or not nameless or matrix.n_columns != self.n_features_in_:
+            validate_data(self, original, reset=reset, skip_check_array=True)
         return matrix, origin
 
     def _checked_model(self) -> tuple[Coefficients, np.ndarray]:

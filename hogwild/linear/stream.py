@@ -28,6 +28,7 @@ _CAUTION = 0.25  # in typical squared slopes: slow first steps against wild ones
 _STEEPEST = 2.0  # a residual beyond this many times the targets' reach comes from a wild row
 _CLASS_REACH = 2.0  # from one label to the other
 _ENTRIES_PER_COLUMN = 4  # a batch this large can afford to plan for replicas
+_GLOBALS = np.arange(N_GLOBALS)
 
 
 class Lesson(NamedTuple):
@@ -70,12 +71,12 @@ class Stream:
         each = objective / problem.n_outputs if objective > 0 else 0.0
         # For the usual losses, the mean squared slope is about the objective.
         slopes = problem.typical_curvature(each) * each if problem.is_regression else min(each, 1.0)
-        return cls(table, np.zeros((n_columns, 3)), seed, slopes * n_fitted)
+        return cls(table, np.zeros((n_columns, 4)), seed, slopes * n_fitted)
 
     def hold(self, coefficients: np.ndarray, intercepts: np.ndarray) -> None:
         """Take up the model, which the user may have assigned, unless it is a view of the table."""
         n_columns, n_outputs = coefficients.shape
-        expected = (N_GLOBALS + n_columns, *adagrad.row_shape(n_outputs)), (n_columns, 3)
+        expected = (N_GLOBALS + n_columns, *adagrad.row_shape(n_outputs)), (n_columns, 4)
         if (self.table.shape, self.moments.shape) != expected:  # kernels would not notice
             raise ValueError(
                 "the state of partial_fit does not match the model's features and classes"
@@ -91,6 +92,7 @@ class Stream:
         """One pass over a batch, which leaves this stream as it is."""
         stream, matrix = self._counting(problem), problem.matrix
         rng = np.random.default_rng([self.seed, stream.n_rows])
+        rows = order.shuffled(matrix.n_rows, rng)
         # Only an intercept can make up for centring.
         stream.centring = self.centring.after(matrix, rng) if problem.fit_intercept else Centring()
         centring = stream.centring
@@ -100,26 +102,27 @@ class Stream:
         problem = replace(problem, examples=problem.examples._replace(matrix=matrix))
 
         moments = self.moments.take(features, axis=0)
-        running.add_moments(matrix, moments, problem.n_threads)
-        scales = np.empty((len(features), 2))
-        scales[:, adagrad.COUNT] = np.maximum(moments[:, running.COUNT], 1)
-        scales[:, adagrad.SQUARE] = running.typical_squares(moments, 1 / stream._row_length)
-        table = self.table.take(np.concatenate([range(N_GLOBALS), N_GLOBALS + features]), axis=0)
+        table = self.table.take(np.concatenate([_GLOBALS, N_GLOBALS + features]), axis=0)
         if problem.is_regression and self.n_rows == 0 and not table[INTERCEPT_ROW].any():
             table[INTERCEPT_ROW, 0] = stream.target_mean
+        centred, centres, variances = centring.among(features)
+        _move_origin(table, problem.n_outputs, centred, centres)
+        if centring.columns is not self.centring.columns:  # squares from before centring are void
+            fresh = ~np.isin(features[centred], self.centring.columns)
+            counts = moments[centred[fresh], running.COUNT]
+            moments[centred[fresh], running.SQUARES] = counts * variances[fresh]
 
-        # The model w·(x − c) + b is the model w·x + (b − w·c).
-        centred, centres = _find(centring.columns, features), centring.centres
-        if len(centres):
-            centres = centres[centred >= 0]
-            scales[centred[centred >= 0], adagrad.SQUARE] = centring.variances[centred >= 0]
-            centred = N_GLOBALS + centred[centred >= 0]
-            model = lanes.unpack(table, problem.n_outputs)
-            model[INTERCEPT_ROW] += centres @ model[centred]
-        table = stream._run(problem, plan, table, scales, rate or _RATE, rng)
-        if len(centres):
-            model = lanes.unpack(table, problem.n_outputs)
-            model[INTERCEPT_ROW] -= centres @ model[centred]
+        running.add_moments(matrix, moments, problem.n_threads)
+        usual = running.usual_squares(moments, 1 / stream._row_length)
+        usual[centred] = variances
+        squares, grown = running.with_tails(matrix, moments, usual, problem.n_threads)
+        if len(grown) and not self.head_start:  # steps on the new scale could not bring them back
+            shrinking = np.sqrt(usual[grown] / squares[grown])
+            lanes.unpack(table, problem.n_outputs)[N_GLOBALS + grown] *= shrinking[:, None]
+
+        scales = adagrad.scales_of(moments, squares)
+        table = stream._run(problem, plan, table, scales, rate or _RATE, rows)
+        _move_origin(table, problem.n_outputs, centred, -centres)
         if not math.isfinite(table.sum() + stream.target_variance):
             raise ValueError(OVERFLOW)
         return Lesson(stream, plan, features, table, moments)
@@ -157,7 +160,7 @@ class Stream:
         table: np.ndarray,
         scales: np.ndarray,
         rate: float,
-        rng: np.random.Generator,
+        rows: order.Order,
     ) -> np.ndarray:
         variance, squared_slope, reach = 1.0, 1.0, _CLASS_REACH
         if problem.is_regression:
@@ -178,7 +181,6 @@ class Stream:
             experience=self.head_start / self.n_rows,
             n_rows=float(self.n_rows),
         )
-        rows = order.shuffled(problem.n_rows, rng)
         return adagrad.one_pass(rule, problem, plan, table, rows, rate)
 
 
@@ -198,10 +200,8 @@ def _arranged(
     return matrix, np.arange(matrix.n_columns) if features is None else features, plan
 
 
-def _find(wanted: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """The place among `features` of each of `wanted`, which ascend, or -1."""
-    places = np.full(len(wanted), -1)
-    if len(wanted):
-        found = np.flatnonzero(np.isin(features, wanted))
-        places[np.searchsorted(wanted, features[found])] = found
-    return places
+def _move_origin(table: np.ndarray, n_outputs: int, places: np.ndarray, shift: np.ndarray) -> None:
+    """The model w·x + b is the model w·(x − shift) + (b + w·shift)."""
+    if len(places):
+        model = lanes.unpack(table, n_outputs)
+        model[INTERCEPT_ROW] += shift @ model[N_GLOBALS + places]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.data import columns
+from hogwild.data import columns, running
 from hogwild.data.matrix import Matrix
 from hogwild.engine.engine import Engine
 from hogwild.engine.order import Order
@@ -23,8 +23,8 @@ from hogwild.kernels.lanes import load, sqrt
 from hogwild.linear.losses import DUAL, clip, soft_threshold
 from hogwild.linear.objective import INTERCEPT, Examples, Problem
 
-SQUARE, COUNT = range(2)  # of each column: sⱼ², and how many values it has had
-_WILD = 6.0  # the limit on x / sⱼ: harm from a wild value against learning from a heavy tail
+# Of each column: sⱼ², how many values it has had, and 1 / the limit on (x / sⱼ)², or 0 for none.
+SQUARE, COUNT, GUARD = range(3)
 _TINY = 1e-200
 
 
@@ -34,10 +34,18 @@ def row_shape(n_outputs: int) -> tuple[int, ...]:
     return 2 * chunks, *rest
 
 
+def scales_of(moments: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """A limit on values that recur would bias the fit, so their columns have none."""
+    scales = np.empty((len(squares), 3))
+    scales[:, SQUARE], scales[:, COUNT] = squares, np.maximum(moments[:, running.COUNT], 1)
+    scales[:, GUARD] = (moments[:, running.N_WILD] < running.RECURRING) / running.WILD**2
+    return scales
+
+
 @compiled
 class AdaptiveStep(NamedTuple):
     examples: Examples
-    scales: np.ndarray  # each column's SQUARE and COUNT
+    scales: np.ndarray  # each column's SQUARE, COUNT and GUARD
     l1: float  # both times the weight of the rows seen
     l2: float
     rate: float
@@ -72,7 +80,8 @@ class AdaptiveStep(NamedTuple):
                 if value == 0:
                     continue
                 count, gradient = load(self.scales, column, COUNT), slope * value
-                square = max(load(self.scales, column, SQUARE), (value / _WILD) ** 2)
+                least = load(self.scales, column, GUARD) * value * value
+                square = max(load(self.scales, column, SQUARE), least)
                 shared = 1.0 / (square * count)  # one division serves for two
                 gain, share = gradient * gradient * (shared * count), self.rate * shared * square
                 total = weights.get(column, chunks + k) + gain + (caution + self.experience * count)
