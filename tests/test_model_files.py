@@ -63,7 +63,7 @@ def test_memory_follows_the_columns_in_use(tmp_path, width, n_classes):
     indices = rng.integers(width, size=(n_classes, 10))[y]  # unsorted, and each class's own
     X = sparse.csr_matrix((np.ones(6000), indices.ravel(), np.arange(601) * 10), (600, width))
     unseen = sparse.csr_matrix(([1.0, 1.0], [0, width - 1], [0, 2]), (1, width))
-    model = estimator("log_loss", alpha=1e-3, tol=0.01)
+    model = estimator("log_loss", alpha=1e-3, tol=0.01, solver="sdca", n_jobs=1)
     model.fit(*small(n_classes=min(n_classes, 3)))  # compiles
     tracemalloc.start()
     hogwild.save_model(model.fit(X, y), tmp_path / "model")
