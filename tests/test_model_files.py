@@ -218,3 +218,23 @@ def test_version_1_files_still_open():
         ratings.predict([("u1", 2), ("u3", 0)]), expected["completion"], atol=1e-6
     )
     assert ratings.recommend("u1", 2)[0].tolist() == expected["recommended"]
+
+
+def version_2_rows():
+    """Rows whose last column has an offset, and the others spread over 2³¹ columns."""
+    X, y = hogwild.load_svmlight(ROOT / "tests/fixtures/v1/rows.svm", dtype="float64")
+    wide = sparse.csr_matrix((X.data, X.indices * 2**28, X.indptr), (len(y), 2**31 - 1))
+    return sparse.hstack([X, 19_000.0 + np.arange(len(y))[:, None]], "csr"), wide, y
+
+
+def test_version_2_files_still_open():
+    """Once format 2 is released, never regenerate the fixtures."""
+    folder, (X, wide, y) = ROOT / "tests/fixtures/v2", version_2_rows()
+    expected = json.loads((folder / "expected.json").read_text())
+    pairs = [("u1", 2), ("u3", 0)]
+    inputs = {"classifier": wide, "regressor": X[:, :-1], "completion": pairs, "stream": X}
+    for name, rows in inputs.items():
+        model = hogwild.load_model(folder / f"{name}.model")
+        scores = getattr(model, "decision_function", model.predict)(rows)
+        np.testing.assert_allclose(scores, expected[name], atol=1e-6)
+    assert model.partial_fit(X, y).stream_.centring.columns.tolist() == [X.shape[1] - 1]
