@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 import hogwild
 from hogwild import Featurizer
-from hogwild.data.features import layout, vocabulary
+from hogwild.data.features import cells, vocabulary
 from tests.support import ROOT
 
 PINNED = ROOT / "tests/fixtures/features"
@@ -195,9 +195,9 @@ def test_any_container_gives_the_same_matrix(n_features):
 
 
 def test_categories():
-    cells = ["NA", None, "001", "1", str(2**53), str(2**53 + 1), "a|b: c", "1.5", "1.50", "a", "A"]
-    X = Featurizer(min_count=1).fit_transform({"left": cells, "right": cells})
-    assert X.shape[1] == X.nnz == 2 * len(cells)
+    values = ["NA", None, "001", "1", str(2**53), str(2**53 + 1), "a|b: c", "1.5", "1.50", "a", "A"]
+    X = Featurizer(min_count=1).fit_transform({"left": values, "right": values})
+    assert X.shape[1] == X.nnz == 2 * len(values)
     for ids in [2**53, 2**53 + 1], [2**70, 2**70 + 1], ["001", 1]:
         assert Featurizer(min_count=1).fit({"id": ids}).roles_ == {"id": "categorical"}
         assert Featurizer(min_count=1).fit_transform({"id": ids}).shape[1] == 2
@@ -309,7 +309,7 @@ def test_pipeline_in_a_model_file(tmp_path, n_features):
         ({}, {"a": [1], "b": [1, 2]}, "differ in length"),
         ({}, pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns are named 'a'"),
         ({}, np.zeros((1, 10_001)), "limit is 10,000"),
-        ({}, ["a" * (layout.MAX_CELL_BYTES + 1)], "limit is 16,777,216"),
+        ({}, ["a" * (cells.MAX_CELL_BYTES + 1)], "limit is 16,777,216"),
         ({"ngrams": 6}, ["a"], "ngrams"),
         ({"text": "b"}, {"a": [1]}, "text names 'b'"),
         ({"text": "a", "ignore": "a"}, {"a": [1]}, "as text and as ignored"),

@@ -72,6 +72,17 @@ def test_one_row_stays_one_row(table):
     assert contents(lone) == ({"t": ['"open', "middle", 'close"']}, ["a", "b", "c"])
 
 
+@pytest.mark.parametrize("odd", ["", " \n", 'b,"x\ny"\n'])
+def test_rows_across_blocks(table, monkeypatch, odd):
+    monkeypatch.setattr(tables, "_BLOCK", 50_000)
+    texts = [f"é {i}" for i in range(40_000)]
+    lines = [f'a,"{text}"\r\n' + ",\n" * (i % 999 == 0) for i, text in enumerate(texts)]
+    file = table("y,t\n" + "".join(lines[:30_000]) + odd + "".join(lines[30_000:]).strip())
+    texts[30_000:30_000] = ["x\ny"] * ("x" in odd)
+    assert contents(file)[0] == {"t": texts}
+    assert len(list(file)) > 5
+
+
 def test_each_row_gets_a_prediction(table):
     assert contents(table("t\na\n\nb", label=None))[0] == {"t": ["a", "", "b"]}
     assert contents(table("s,t\n1,a\n,\n", label=None))[0] == {"s": ["1", ""], "t": ["a", ""]}
@@ -131,7 +142,7 @@ def test_fasttext(table, monkeypatch):
 
 
 def test_every_format_gives_the_same_features(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_BLOCK", 2000)
+    monkeypatch.setattr(tables, "_BLOCK", 8000)
     monkeypatch.setattr(tables, "_BATCH_ROWS", 70)
     rows = range(300)
     frame = pd.DataFrame(
@@ -170,7 +181,7 @@ def test_every_format_gives_the_same_features(tmp_path, monkeypatch):
         ("f.csv", b"y,t\n" + b"a,b\n" * 99 + b"a,\xe9\n", "f.csv, line 101: the text is not UTF-8"),
         ("f.csv", "s,t\nn,a\ny,b\nn,c\n", "no column 'y'"),
         ("f.csv", "y,t\n".encode("utf-16"), "f.csv, line 1: the text is not UTF-8"),
-        ("f.csv", "y,t\na," + "b" * 9_000_000, "f.csv, line 2: a cell is over 4,194,304"),
+        ("f.csv", "y,t\na," + "b" * 17_000_000, "f.csv, line 2: a cell is over 16,777,216"),
         ("f.csv.gz", gzip.compress(CLEAN.encode())[:-9], "f.csv.gz: the file is truncated"),
         ("f.parquet", CLEAN, "f.parquet is damaged, or is not parquet"),
         ("f.jsonl", '{"y": 1}\n\n{"y": 1,}\n', "f.jsonl, line 3: not JSON"),

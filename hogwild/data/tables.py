@@ -4,7 +4,7 @@ Every cell of a text format stays a string, so that "001", "NA" and long ids sur
 can change halfway through a file. The featurizer decides which columns are numbers.
 """
 
-import collections
+import codecs
 import contextlib
 import csv
 import functools
@@ -17,9 +17,9 @@ import shutil
 import sys
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ import pyarrow.csv
 
 from hogwild.data import archives
 from hogwild.data.features import cells
+from hogwild.data.features.cells import MAX_CELL_BYTES
 
 FORMATS = {
     "csv": (".csv",),
@@ -40,7 +41,8 @@ FASTTEXT_LABEL = "label"
 _ARCHIVES = (".gz", ".bz2", ".xz", ".zst")
 _DELIMITERS = ",;\t|"
 _BLANKS = _DELIMITERS + " \r\n"
-_BLOCK = 1 << 22  # bytes parsed at once, and the longest row that is sure to be read
+_BLOCK = 1 << 24  # bytes in a batch: memory against the overhead of each
+_BLOAT = 4  # how much larger rows are as Python's objects
 _BATCH_ROWS = 1 << 16  # of Parquet
 _HEAD_ROWS = 50  # how far down a header is looked for, below a title
 _PREFIX = "__label__"
@@ -117,12 +119,9 @@ class Table:
         return (batch.X for batch in self.batches())
 
     def batches(self) -> Iterator[Batch]:
-        return self._batches(whole=False)
-
-    def _batches(self, whole: bool) -> Iterator[Batch]:
         first_row = 0
         with self._explaining():
-            for rows in self._source.read([*dict.fromkeys([*self.columns, *self._targets])], whole):
+            for rows in self._source.read([*dict.fromkeys([*self.columns, *self._targets])]):
                 labels = self.label and self._labels(rows[self.label], first_row)
                 weights = self._weights(rows[self.weight], first_row) if self.weight else None
                 if len(rows):
@@ -133,7 +132,7 @@ class Table:
 
     def read(self) -> Batch:
         """The whole file as one batch."""
-        X, labels, weights, _ = zip(*self._batches(whole=True), strict=True)
+        X, labels, weights, _ = zip(*self.batches(), strict=True)
         if self.label is not None and len({part.type for part in labels}) > 1:
             labels = tuple(map(as_lists, labels))
         return Batch(
@@ -188,13 +187,10 @@ class Table:
             )
         return values
 
-    def _open(self) -> IO[bytes]:
-        return io.BufferedReader(_Unpacked(self.path))
-
     def _lines(self) -> Iterator[str]:
         """With their ends, and with no byte order mark."""
         newline = "" if self.format in ("csv", "tsv") else "\n"
-        with self._open() as file:
+        with io.BufferedReader(_Unpacked(self.path)) as file:
             lines = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline)
             for number, line in enumerate(lines, 1):
                 try:
@@ -224,7 +220,7 @@ class _Unpacked(io.RawIOBase):
     """`archives.blocks` as a file."""
 
     def __init__(self, path: str) -> None:
-        self.blocks, self.rest = archives.blocks(path, _BLOCK // 16), memoryview(b"")
+        self.blocks, self.rest = archives.blocks(path, io.DEFAULT_BUFFER_SIZE * 16), memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -246,8 +242,7 @@ def as_lists(labels: Any) -> Any:
 class _Source:
     names: list[str]
 
-    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
-        """Tables of these columns. With `whole`, they may be as large as suits the reader."""
+    def read(self, names: list[str]) -> Iterator[Any]:
         raise NotImplementedError
 
     def place(self, row: int) -> str:
@@ -264,19 +259,22 @@ class _Parquet(_Source):
         # What pandas stores of an index that has no name is row numbers, and no feature.
         self.names = [name for name in schema.names if not name.startswith("__index_level_")]
 
-    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+    def read(self, names: list[str]) -> Iterator[Any]:
         with self.open() as file:
             yield from map(pa.table, file.iter_batches(_BATCH_ROWS, columns=names))
 
 
 class _Delimited(_Source):
-    """Arrow reads the rows. Python's slower `csv` reads the head, and finds what Arrow refused."""
+    """Arrow reads while each line is a sound row, and from there on Python's slower `csv` does.
+
+    That one knows line numbers, and does not let an open quote swallow the rows after it.
+    """
 
     def __init__(
         self, table: Table, needed: list[str], header: bool | Sequence[str], quoted: bool | None
     ) -> None:
         self.table, self.has_header = table, header is True
-        csv.field_size_limit(max(csv.field_size_limit(), _BLOCK))
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
         self.n_above, top = self._top(needed if header is True else [])
         preferred = "\t" * (table.format == "tsv") + _DELIMITERS
         self.delimiter = max(preferred, key=lambda mark: len(_fields(top, mark)))
@@ -292,7 +290,6 @@ class _Delimited(_Source):
         if quoted is None and not self.quoted and not self._head_is_sound():
             self.quoted = True
             self.quoted = self._head_is_sound()
-        self.verified = False
 
     def _top(self, needed: list[str]) -> tuple[int, str]:
         """The header, and how many lines are above it. A title is shorter, and names less."""
@@ -316,8 +313,8 @@ class _Delimited(_Source):
             return False
         return True
 
-    def _records(self) -> Iterator[int]:
-        """The line on which each row starts. Raises at the first row that is malformed."""
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's first line, and its fields. Raises at the first row that is malformed."""
         n_above = self.n_above + self.has_header
         lines = itertools.islice(self.table._lines(), n_above, None)
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
@@ -325,16 +322,16 @@ class _Delimited(_Source):
         line = n_above + 1
         try:
             for fields in reader:
-                blank = not "".join(fields).strip()
-                if len(fields) != self.width and not blank:
+                if len(fields) != self.width and "".join(fields).strip():
                     raise csv.Error(self._miscount(len(fields)))
-                if not (blank and (self.table.label or len(fields) != self.width > 1)):
-                    yield line
+                fields = fields or [""]  # in one column, an empty line is an empty text
+                if len(fields) == self.width and (any(fields) or not self.table.label):
+                    yield line, fields
                 line = n_above + reader.line_num + 1
         except csv.Error as error:
             cause = str(error)
             if cause.startswith("field larger"):
-                cause = f"a cell is over {_BLOCK:,} bytes, or a quote is not closed"
+                cause = f"a cell is over {MAX_CELL_BYTES:,} bytes, or a quote is not closed"
             elif "fields" not in cause:
                 cause = f"a quote is not closed properly ({cause})"
             raise ValueError(f"{self.table.name}, line {line}: {cause}") from None
@@ -346,50 +343,54 @@ class _Delimited(_Source):
             f"where line {self.n_above + 1} has {self.width}{hint}"
         )
 
-    def _verify(self) -> None:
-        if not self.verified:
-            collections.deque(self._records(), 0)
-            self.verified = True
-
     def place(self, row: int) -> str:
-        return f"line {next(itertools.islice(self._records(), row, None))}"
+        return f"line {next(itertools.islice(self._records(), row, None))[0]}"
 
-    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+    def read(self, names: list[str]) -> Iterator[Any]:
+        places = [self.all_names.index(name) for name in names]
+        for columns in self._blocks():
+            yield pa.table([self._tidy(columns[place]) for place in places], names)
+
+    def _blocks(self) -> Iterator[list[Any]]:
+        n_rows = 0
+        with contextlib.suppress(pa.ArrowInvalid, _NotPlainError):
+            for rows in self._plain_blocks():
+                n_rows += len(rows)
+                yield rows.columns
+            return
+        records = (fields for _, fields in itertools.islice(self._records(), n_rows, None))
+        for block in _in_blocks(
+            (fields, sum(map(len, fields)) + len(fields)) for fields in records
+        ):
+            yield [pa.array(column, cells.STRING) for column in zip(*block, strict=True)]
+
+    def _plain_blocks(self) -> Iterator[Any]:
+        """Not by Arrow's streaming reader, whose threads abort a process that leaves it early."""
+        if codecs.lookup(self.table.encoding).name != "utf-8":
+            raise _NotPlainError
         places = [str(place) for place in range(self.width)]
-        skip = self.n_above + self.has_header
-        options = (
-            pyarrow.csv.ReadOptions(
-                block_size=_BLOCK, skip_rows=skip, column_names=places, encoding=self.table.encoding
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter,
-                quote_char='"' if self.quoted else False,
-                newlines_in_values=self.quoted,
-                ignore_empty_lines=self.width > 1,  # in one column, an empty line is an empty text
-                invalid_row_handler=lambda row: "error" if row.text.strip(_BLANKS) else "skip",
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, cells.STRING)),
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.delimiter,
+            quote_char='"' if self.quoted else False,
+            newlines_in_values=self.quoted,
+            ignore_empty_lines=self.width > 1,
         )
-        try:
-            with self.table._open() as file:
-                # Only the reader of whole files parses on several threads.
-                batches = (
-                    [pyarrow.csv.read_csv(file, *options)]
-                    if whole
-                    else pyarrow.csv.open_csv(file, *options)
-                )
-                for batch in batches:
-                    rows = self._without_blanks(pa.table(batch))
-                    # Arrow lets a quote that is never closed swallow the lines after it.
-                    if self.quoted and any(_holds(column, b"\r\n") for column in batch.columns):
-                        self._verify()
-                    yield pa.table({n: self._tidy(rows[self.all_names.index(n)]) for n in names})
-        except pa.ArrowInvalid as error:
-            if sum(1 for _ in self._records()) == 0:
+        types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, cells.STRING))
+        skip, rest = self.n_above + self.has_header, b""
+        for block in itertools.chain(archives.blocks(self.table.path, _BLOCK), [b""]):
+            end = block.rfind(b"\n") + 1
+            if block and not end:
+                raise _NotPlainError
+            if not (block or rest):
                 return
-            if "straddl" in str(error) or "cannot infer" in str(error):
-                raise ValueError(f"{self.table.name}: a row is over {_BLOCK:,} bytes") from error
-            raise
+            lines = pa.BufferOutputStream()  # Arrow's own memory, for the same reason
+            lines.writelines([rest, memoryview(block)[:end], b"" if end else b"\n"])
+            reading = pyarrow.csv.ReadOptions(skip_rows=skip, column_names=places)
+            rows = pyarrow.csv.read_csv(lines.getvalue(), reading, parsing, types)
+            if self.quoted and any(_holds(column, b"\r\n") for column in rows.columns):
+                raise _NotPlainError
+            yield self._without_blanks(rows)
+            skip, rest = 0, block[end:]
 
     def _without_blanks(self, rows: Any) -> Any:
         """Spreadsheets write empty rows. With no label asked for, each gets its prediction."""
@@ -413,8 +414,26 @@ class _Delimited(_Source):
         return column
 
 
+class _NotPlainError(Exception):
+    """A row that Arrow should not be trusted with."""
+
+
+def _in_blocks(rows: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
+    """Lists of rows, from rows and their sizes."""
+    block, total = [], 0
+    for row, size in rows:
+        block.append(row)
+        if (total := total + size) > _BLOCK // _BLOAT:
+            yield block
+            block, total = [], 0
+    if block:
+        yield block
+
+
 def _fields(line: str, delimiter: str) -> list[str]:
-    return [field.strip() for field in next(csv.reader([line[:_BLOCK]], delimiter=delimiter))]
+    return [
+        field.strip() for field in next(csv.reader([line[:MAX_CELL_BYTES]], delimiter=delimiter))
+    ]
 
 
 def _holds(strings: Any, marks: bytes) -> bool:
@@ -438,18 +457,15 @@ class _Lines(_Source):
         return f"line {next(itertools.islice(self.numbered(), row, None))[0]}"
 
     def blocks(self) -> Iterator[list[dict[str, Any]]]:
-        rows, size = [], 0
-        for number, line in self.numbered():
-            try:
-                rows.append(self.parse(line))
-            except (ValueError, RecursionError) as error:
-                raise ValueError(f"{self.table.name}, line {number}: {error}") from None
-            if (size := size + len(line)) > _BLOCK:
-                yield rows
-                rows, size = [], 0
-        yield rows
+        return _in_blocks((self._parse(*pair), len(pair[1])) for pair in self.numbered())
 
-    def read(self, names: list[str], whole: bool) -> Iterator[Any]:
+    def _parse(self, number: int, line: str) -> dict[str, Any]:
+        try:
+            return self.parse(line)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{self.table.name}, line {number}: {error}") from None
+
+    def read(self, names: list[str]) -> Iterator[Any]:
         for rows in self.blocks():
             yield pa.table(
                 {name: self.column(name, [row.get(name) for row in rows]) for name in names}

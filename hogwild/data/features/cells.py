@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 LONE_COLUMN = "text"  # what a plain list of strings is called
-MAX_COLUMNS = 10_000
+MAX_COLUMNS, MAX_CELL_BYTES = 10_000, 1 << 24
 STRING = pa.large_string()
 _NOTHING = pa.scalar(None, STRING)
 _MISSING = ["", "?", "-", ".", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaT", r"\N"]

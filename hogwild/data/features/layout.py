@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hogwild.data.features import cells, roles
+from hogwild.data.features.cells import MAX_CELL_BYTES
 
-MAX_CELL_BYTES = 1 << 24
 _CELLS_FOR_THREADS = 200_000  # below this, starting threads takes longer than converting columns
 _BYTES_PER_FEATURE = 3  # about, in text
 _WORDS_IN_TEXT = 3  # a cell of role "string" with fewer is a category alone
