@@ -10,7 +10,12 @@ BENCH := $(BIN)/pytest benchmarks --benchmark-quiet --timeout 0 $(if $(FILE),--f
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: .venv/installed
+.venv/runnable: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+demo: .venv/runnable
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed

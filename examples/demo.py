@@ -1,31 +1,33 @@
-"""Textbook SGD in three modes, and the defaults, on the sample in data/."""
+"""`hogwild compare` twice: where lock-free writes win, and where hot features defeat them."""
 
-import time
 from pathlib import Path
 
-from tabulate import tabulate
+import numpy as np
+from scipy import sparse
 
 import hogwild
 
-data = Path(__file__).parents[1] / "data"
-X, y = hogwild.load_svmlight(data / "wordnet.train.svm")
-X_test, y_test = hogwild.load_svmlight(data / "wordnet.test.svm", n_features=X.shape[1])
-textbook = {"solver": "sgd", "hot_features": 0, "tol": None, "max_iter": 50}
-runs = {
-    "SGD, serial": {"mode": "serial", **textbook},
-    "SGD, locked": {"mode": "locked", "n_jobs": 2, **textbook},
-    "SGD, hogwild": {"mode": "hogwild", "n_jobs": 2, **textbook},
-    "defaults": {},
-}
 
-print(f"Animal or plant? A linear SVM on {X.shape[0]:,} WordNet glosses. The first run compiles.\n")
-rows = []
-for name, options in runs.items():
-    model = hogwild.HogwildClassifier(random_state=0, **options).fit(X, y)
-    started = time.perf_counter()
-    model.fit(X, y)
-    elapsed = 1000 * (time.perf_counter() - started)
-    scores = model.objective_, model.score(X_test, y_test)
-    rows.append([name, model.plan_.n_threads, model.n_iter_, elapsed, *scores])
-headers = ["", "threads", "epochs", "ms", "objective", "held-out accuracy"]
-print(tabulate(rows, headers, floatfmt=["", "", "", ".1f", ".5f", ".1%"]))
+def scattered(n_rows, n_features, length=30):
+    """Unit rows whose columns are all equally rare, labelled by a random linear model."""
+    rng = np.random.default_rng(0)
+    columns = rng.integers(n_features, size=n_rows * length, dtype=np.int32)
+    values = np.full(len(columns), length**-0.5, np.float32)
+    X = sparse.csr_matrix((values, columns, length * np.arange(n_rows + 1)), (n_rows, n_features))
+    X.sum_duplicates()
+    return X, X @ rng.normal(size=n_features) > 0
+
+
+def main(n_rows=300_000, n_features=4_000_000):
+    print("The first run compiles, which takes most of a minute.")
+    print("\n1. Generated rows that rarely meet, and a model larger than a core's cache\n")
+    X, y = scattered(n_rows, n_features)
+    print(hogwild.compare_modes(X, y, alpha=1 / n_rows, verbose=1))
+
+    print("\n2. Real text, whose rows share their commonest words: WordNet's glosses\n")
+    X, y = hogwild.load_svmlight(Path(__file__).parents[1] / "data/wordnet.train.svm")
+    print(hogwild.compare_modes(X, y, epochs=100, verbose=1))
+
+
+if __name__ == "__main__":
+    main()

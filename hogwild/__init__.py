@@ -8,6 +8,8 @@ from hogwild.kernels.preload import load_openmp
 if TYPE_CHECKING:
     from hogwild import bounds as bounds
     from hogwild import dask as dask
+    from hogwild import engine as engine
+    from hogwild.compare import compare_modes as compare_modes
     from hogwild.completion.estimator import MatrixCompletion as MatrixCompletion
     from hogwild.cuts.solver import graph_cut as graph_cut
     from hogwild.data.features.featurizer import Featurizer as Featurizer
@@ -32,6 +34,7 @@ _HOMES = {
     "HogwildRegressor": "linear.estimators",
     "MatrixCompletion": "completion.estimator",
     "analyze_conflicts": "theory.report",
+    "compare_modes": "compare",
     "convert": "data.store",
     "dump_svmlight": "data.svmlight.writer",
     "graph_cut": "cuts.solver",
@@ -45,7 +48,7 @@ __all__ = [*_HOMES, "bounds"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("bounds", "dask"):
+    if name in ("bounds", "dask", "engine"):
         return importlib.import_module(f"hogwild.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hogwild' has no attribute {name!r}")

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from benchmarks import generators
 from hogwild import analyze_conflicts
+from hogwild.theory import lines
 
 
 def brute_force(dense):
@@ -91,3 +92,26 @@ def test_the_interval_holds_its_coverage(make):
         assert all(part(estimate).max_degree <= part(truth).max_degree for estimate in estimates)
     assert "estimated" in str(estimates[0]) and "95% interval" in str(estimates[0])
     assert "estimated" not in str(truth)
+
+
+@pytest.mark.parametrize("n_lines", [50, 400, 4000])
+def test_shared_lines_agree_with_simulated_caches(monkeypatch, n_lines):
+    capacity, n_threads, rng = 100, 4, np.random.default_rng(0)
+    monkeypatch.setattr(lines, "_CACHED_LINES", capacity)
+    written = generators.zipf(rng, n_lines, 40_000, exponent=0.5)
+    caches, last_writer, shared = [{} for _ in range(n_threads)], {}, 0
+    for line, thread in zip(written, rng.integers(n_threads, size=len(written)), strict=True):
+        other = last_writer.get(line, thread)
+        shared += other != thread and line in caches[other]
+        cache, last_writer[line] = caches[thread], thread
+        cache[line] = cache.pop(line, None)  # the least recently used comes first
+        if len(cache) > capacity:
+            del cache[next(iter(cache))]
+    share = np.repeat(np.bincount(written) / len(written) / 16, 16)
+    assert lines.shared_share(share, n_threads) == pytest.approx(shared / len(written), rel=0.1)
+
+
+def test_rows_that_never_conflict_can_share_lines():
+    report = analyze_conflicts(sparse.eye(1000, format="csr"), n_workers=2)
+    assert report.average_degree == 0 and report.shares_lines
+    assert "50% of writes" in " ".join(str(report).split())

@@ -21,15 +21,21 @@ def scratch(tmp_path, monkeypatch):
 
 
 def test_scripts():
-    demo, recommend, segment = (
+    recommend, segment, textbook, word2vec = (
         runpy.run_path(str(ROOT / f"examples/{name}.py"))
-        for name in ("demo", "recommend", "segment")
+        for name in ("recommend", "segment", "textbook", "word2vec")
     )
-    assert min(row[-1] for row in demo["rows"]) > 0.9
+    assert textbook["accuracy"] > 0.9
+    assert {"marine", "freshwater", "fish"} & set(word2vec["nearest"]["fishes"])
     assert {"bird", "birds"} & set(recommend["model"].recommend(-1, 10)[0])
     face, wall = segment["inside"][90:150, 195:255], segment["inside"][30:180, 335:355]
     assert face.all()
     assert not wall.any()
+
+
+def test_demo(capsys):
+    runpy.run_path(str(ROOT / "examples/demo.py"))["main"](n_rows=2000, n_features=50_000)
+    assert capsys.readouterr().out.count("the theory lets") == 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -209,6 +209,23 @@ def analyze(data: tuple[str, ...], multilabel: bool, as_json: bool, **options: A
     click.echo(files.to_json(report.to_dict()) if as_json else report)
 
 
+@hogwild.command("compare")
+@_data
+@click.option("--loss", metavar="LOSS", help="[default: log_loss, or squared_error for fractions]")
+@click.option("--alpha", type=_NOT_NEGATIVE, help="Strength of the penalty.  [default: 0.0001]")
+@click.option("--epochs", type=click.IntRange(1), help="Of each fit.  [default: 10]")
+@click.option("--rounds", type=click.IntRange(1), help="Timings of each fit.  [default: 3]")
+@click.option("-j", "--n-jobs", type=int, help="Most threads.  [default: all cores]")
+@click.option("--plot", type=_OUTPUT, help="Draw the comparison to a .png, .svg or .pdf.")
+@_multilabel
+@_json
+def compare_modes(**options: Any) -> None:
+    """Time the same SGD steps in serial, with locks and without, and say why they differ."""
+    from hogwild.cli.compare import compare
+
+    compare(**options)
+
+
 @hogwild.command()
 @_data
 @click.option("-o", "--output", type=click.Path(), required=True, help="The folder to create.")

@@ -16,12 +16,15 @@ from hogwild.data.store import Store
 from hogwild.engine import order, planner
 from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Resources
+from hogwild.engine.terms import as_terms
 from hogwild.kernels import threads
-from hogwild.theory import conflicts
+from hogwild.theory import conflicts, lines
 from hogwild.theory.conflicts import Degrees
 
 _EXACT_COST = 4e9  # visits to non-zeros, a few seconds' worth
 _N_HOTTEST = 10
+_TERMS = ("rows", "ratings", "edges", "coordinates")
+_MANY_SHARED_LINES = 0.25  # a passed line costs several writes, so these can undo a second core
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,21 @@ class ConflictReport(Conflicts):
     exact: bool
     hottest: list[tuple[int, float]]  # column, share of rows
     without_hot: Conflicts
+    shared_lines: float  # with no replicas, the share of writes whose line is in another core
     plan: Plan
     advice: str
+
+    @property
+    def shares_lines(self) -> bool:
+        """Whether textbook HOGWILD! may gain nothing from threads for that reason."""
+        return self.shared_lines >= _MANY_SHARED_LINES
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
         about, at_least = ("", "") if self.exact else ("≈ ", "≥ ")
-        lines: dict[str, Callable[[Conflicts], str]] = {
+        figures: dict[str, Callable[[Conflicts], str]] = {
             "average degree Δ̄_C": lambda c: f"{about}{c.average_degree:,.1f}",
             f"{conflicts.CONFIDENCE:.0%} interval": lambda c: "{:,.1f} to {:,.1f}".format(
                 *c.interval
@@ -81,7 +90,7 @@ class ConflictReport(Conflicts):
         table = tabulate(
             [
                 [name, *map(cell, graphs)]
-                for name, cell in lines.items()
+                for name, cell in figures.items()
                 if not (self.exact and "interval" in name)
             ],
             ["", "all columns", f"without {self.plan.n_hot:,} hot"][: 1 + len(graphs)],
@@ -94,14 +103,16 @@ class ConflictReport(Conflicts):
             f"{column} ({share:.1%})" for column, share in self.hottest
         )
         heading = f"{size}. Degrees are {method}."
-        return "\n\n".join(
-            [
-                textwrap.fill(heading, 80),
-                table,
-                textwrap.fill(hottest, 80),
-                textwrap.fill(self.advice, 80),
-            ]
+        sharing = (
+            f"Without replicas, about {self.shared_lines:.0%} of writes would find their cache "
+            "line in another core, which Δ̄_C does not count."
         )
+        if self.shares_lines:
+            sharing += " So textbook HOGWILD! may well be no faster than one thread."
+        first, *rest = (
+            textwrap.fill(text, 80) for text in (heading, hottest, sharing, self.advice)
+        )
+        return "\n\n".join([first, table, *rest])
 
 
 def analyze_conflicts(
@@ -116,9 +127,10 @@ def analyze_conflicts(
 ) -> ConflictReport:
     """Measure the conflict graph of a matrix or a store.
 
-    The terms are its "rows", as in a linear model; its stored "ratings", as in completion; or the
-    "edges" of an adjacency matrix. `exact=None` is exact where that takes seconds at most. The
-    plan is the one for `n_jobs` on this machine or, if given, for `n_workers` threads.
+    The terms are its "rows", as in a linear model; its stored "ratings", as in completion; the
+    "edges" of an adjacency matrix; or rows of "coordinates", as `engine.train` takes them.
+    `exact=None` is exact where that takes seconds at most. The plan is the one for `n_jobs` on this
+    machine or, if given, for `n_workers` threads.
     """
     n_threads = threads.available_threads(n_jobs)
     features, n_features = (X.features, X.n_features) if isinstance(X, Store) else (None, None)
@@ -162,6 +174,7 @@ def analyze_conflicts(
         without_hot=_figures(
             tail, counts * cold, _longest_row(matrix, cold, n_threads), matrix.n_rows
         ),
+        shared_lines=lines.shared_share(counts / matrix.n_rows, n_workers or max(n_threads, 2)),
         plan=plan,
         advice=_advice(plan, matrix, counts[cold].sum() / max(counts.sum(), 1)),
     )
@@ -171,8 +184,10 @@ def _terms(X: Any, terms: str) -> Any:
     """A matrix with a row for each term and a column for each coordinate."""
     if isinstance(X, Store) and terms == "rows":
         return X.matrix
-    if terms not in ("rows", "ratings", "edges"):
-        raise ValueError(f"terms must be 'rows', 'ratings' or 'edges', not {terms!r}")
+    if terms not in _TERMS:
+        raise ValueError(f"terms must be one of {_TERMS}, not {terms!r}")
+    if terms == "coordinates":
+        return as_terms(X)
     if terms == "ratings" and not sparse.issparse(X):
         raise ValueError("terms='ratings' takes a sparse matrix of users × items, not pairs")
     X = X if sparse.issparse(X) else sparse.csr_matrix(np.asarray(X))
