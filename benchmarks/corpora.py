@@ -5,9 +5,11 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.datasets import fetch_rcv1
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import OneHotEncoder
 
 import hogwild
 
@@ -25,13 +27,29 @@ def svmlight(name, **options):
 def _tfidf(name, **options):
     with lzma.open(locate(f"text/{name}.tsv.xz"), "rt", encoding="utf-8", newline="\n") as lines:
         labels, texts = zip(*(line.split("\t", 1) for line in lines), strict=True)
-    X = TfidfVectorizer(dtype=np.float32, sublinear_tf=True, **options).fit_transform(texts)
+    X = TfidfVectorizer(dtype=np.float32, **{"sublinear_tf": True, **options}).fit_transform(texts)
     return X, np.unique(labels, return_inverse=True)[1]
 
 
 def imdb():
     X, y = _tfidf("imdb.train", ngram_range=(1, 2), min_df=2)
     return X, 2 * y - 1
+
+
+def imdb_counts():
+    """Raw counts of words, which are far worse conditioned than tf-idf."""
+    X, y = _tfidf("imdb.train", min_df=5, use_idf=False, norm=None, sublinear_tf=False)
+    return X, 2 * y - 1
+
+
+def flights(n_rows=None):
+    """Whether a flight arrives over 15 minutes late, from one-hot facts known before it leaves."""
+    table = pd.read_csv(locate("tables/flights.csv.xz")).dropna(subset="arr_delay")
+    table = table.sample(n_rows or len(table), random_state=0)
+    table["date"] = 100 * table["month"] + table["day"]
+    known = table[["date", "hour", "carrier", "flight", "tailnum", "origin", "dest"]]
+    X = OneHotEncoder(dtype=np.float32).fit_transform(known)
+    return X, np.where(table["arr_delay"] > 15, 1, -1)
 
 
 def wordnet():

@@ -11,6 +11,7 @@ from hogwild.data.validation import NO_WEIGHTS
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.kernels import lanes
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
+from hogwild.linear.losses import CLASSIFICATION
 from hogwild.linear.passes import Duals
 from hogwild.theory import spectrum
 from hogwild.theory.guarantees import (
@@ -47,7 +48,7 @@ def estimate_constants(
     advance. They are estimated as the largest at 0, x* and 2x*, the ends and the centre of the ball
     that holds gradient descent's iterates. fᵢ carries its own features' penalty, as `sgd` has it.
     """
-    kind = HogwildClassifier if loss in ("hinge", "squared_hinge", "log_loss") else HogwildRegressor
+    kind = HogwildClassifier if loss in CLASSIFICATION else HogwildRegressor
     model = kind(loss, alpha=alpha, fit_intercept=False, tol=1e-8, random_state=0)
     matrix = validation.as_matrix(X if sparse.issparse(X) else sparse.csr_matrix(X), 1)
     X = validation.to_scipy(matrix).astype(float)

@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from scipy import optimize, sparse
-from scipy.special import expit, logsumexp
+from scipy.special import expit, kl_div, logsumexp
 
 import hogwild
 from benchmarks import generators
 
 ROOT = Path(__file__).parents[1]
 TRAIN, TEST = ROOT / "data/wordnet.train.svm", ROOT / "data/wordnet.test.svm"
-REGRESSION = ("squared_error", "huber", "epsilon_insensitive")
-EPSILON = 0.1
+REGRESSION = ("squared_error", "huber", "epsilon_insensitive", "quantile", "poisson")
+LOSSES = ["hinge", "squared_hinge", "log_loss", *REGRESSION]
+EPSILON, QUANTILE = 0.1, 0.8
 
 
 def documents():
@@ -42,12 +43,14 @@ def small(n_rows=120, n_features=12, n_classes=2, seed=0):
 
 
 def data_for(loss, **options):
-    return small(n_classes=0 if loss in REGRESSION else 2, **options)
+    X, y = small(n_classes=0 if loss in REGRESSION else 2, **options)
+    return X, np.maximum(y.round(), 0) if loss == "poisson" else y
 
 
 def estimator(loss, **parameters):
     kind = hogwild.HogwildRegressor if loss in REGRESSION else hogwild.HogwildClassifier
-    return kind(loss, **{"random_state": 0, **parameters})
+    own = {"quantile": QUANTILE} if loss == "quantile" else {}
+    return kind(loss, **{"random_state": 0, **own, **parameters})
 
 
 def losses(loss, margins, y):
@@ -61,6 +64,8 @@ def losses(loss, margins, y):
             residual < EPSILON, residual**2 / 2, EPSILON * (residual - EPSILON / 2)
         ),
         "epsilon_insensitive": lambda: np.maximum(0, residual - EPSILON),
+        "quantile": lambda: residual * np.where(y > margins, QUANTILE, 1 - QUANTILE),
+        "poisson": lambda: kl_div(y, np.exp(margins)),
     }[loss]()
 
 
@@ -73,6 +78,8 @@ def slopes(loss, margins, y):
         "squared_error": lambda: margins - y,
         "huber": lambda: np.clip(margins - y, -EPSILON, EPSILON),
         "epsilon_insensitive": lambda: np.sign(margins - y) * (np.abs(margins - y) > EPSILON),
+        "quantile": lambda: (margins > y) - QUANTILE,
+        "poisson": lambda: np.exp(margins) - y,
     }[loss]()
 
 
@@ -86,7 +93,7 @@ def objective(model, X, y, weights=None):
     W = np.atleast_2d(model.coef_).T.astype(float)
     margins = X @ W + model.intercept_
     if model.loss in REGRESSION:
-        each = losses(model.loss, margins[:, 0], y)
+        each = losses(model.loss, margins, y.reshape(margins.shape)).sum(axis=1)
     else:
         positive = y == 1 if y.ndim == 2 else y[:, None] == model.classes_[-W.shape[1] :]
         if model.loss == "log_loss" and W.shape[1] > 1 and y.ndim == 1:
@@ -101,7 +108,7 @@ def optimum(model, X, y):
     """The optimal objective for one output, from SciPy's constrained solvers on dense data."""
     X, (l1, l2), loss = X.toarray() if sparse.issparse(X) else X, strengths(model), model.loss
     n, d = X.shape
-    kinked = loss in ("hinge", "epsilon_insensitive")
+    kinked = loss in ("hinge", "epsilon_insensitive", "quantile")
     # The variables are w⁺, w⁻, b and, for a kink, each row's loss.
     design = np.hstack([X, -X, np.full((n, 1), float(model.fit_intercept))])
 
@@ -115,11 +122,10 @@ def optimum(model, X, y):
             loss, margins, y
         ) / n
 
-    sides = (
-        [(y, np.ones(n))]
-        if loss == "hinge"
-        else [(s * np.ones(n), s * y - EPSILON) for s in (1, -1)]
-    )
+    sides = {  # each row's loss is at least  low − slope · margin,  and at least 0
+        "hinge": [(y, np.ones(n))],
+        "quantile": [(s * np.ones(n), s * y) for s in (QUANTILE, QUANTILE - 1)],
+    }.get(loss, [(s * np.ones(n), s * y - EPSILON) for s in (1, -1)])
     constraints = [
         optimize.LinearConstraint(np.hstack([s[:, None] * design, np.eye(n)]), low)
         for s, low in sides

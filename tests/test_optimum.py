@@ -8,9 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from benchmarks import generators
-from tests.support import REGRESSION, data_for, estimator, objective, optimum, small
+from tests.support import LOSSES, data_for, estimator, objective, optimum, small
 
-LOSSES = ["hinge", "squared_hinge", "log_loss", *REGRESSION]
 SMOOTH = ["squared_hinge", "log_loss", "squared_error"]
 both_solvers = pytest.mark.parametrize("solver", ["auto", "sdca"])
 
@@ -30,8 +29,8 @@ def test_defaults(loss, penalty, fit_intercept):
     model = estimator(loss, penalty=penalty, alpha=0.01, fit_intercept=fit_intercept).fit(X, y)
     best = optimum(model, X, y)
     assert_certified(model, X, y, best)
-    assert (model.solver_ == "newton") == (penalty == "l2" and loss in SMOOTH)
-    assert_certified(model.set_params(solver="sdca").fit(X, y), X, y, best)
+    for solver in "sdca", "newton":
+        assert_certified(model.set_params(solver=solver).fit(X, y), X, y, best)
 
 
 @pytest.mark.parametrize("n_features", [1, 15, 16, 40])
@@ -218,7 +217,7 @@ def test_rare_huge_columns_that_the_sample_misses(click):
 def test_stopping_short_warns_with_the_gap():
     X, y = small()
     with pytest.warns(ConvergenceWarning, match=r"2 epochs with a gap of"):
-        model = estimator("hinge", max_iter=2).fit(X, y)
+        model = estimator("hinge", solver="sdca", max_iter=2).fit(X, y)
     assert model.gap_ >= objective(model, X, y) / optimum(model, X, y) - 1 > 1e-3
 
 

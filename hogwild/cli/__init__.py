@@ -13,10 +13,9 @@ from typing import Any
 import click
 
 from hogwild import __version__
+from hogwild.linear.losses import CLASSIFICATION, REGRESSION
 
 Command = Callable[..., Any]
-CLASSIFICATION = ("hinge", "squared_hinge", "log_loss")
-_REGRESSION = ("squared_error", "huber", "epsilon_insensitive")
 _POSITIVE, _NOT_NEGATIVE = click.FloatRange(0, min_open=True), click.FloatRange(0)
 _INPUT, _OUTPUT = click.Path(exists=True, allow_dash=True), click.Path(dir_okay=False)
 _MODEL = click.Path(exists=True, dir_okay=False)
@@ -92,9 +91,9 @@ class _Train(click.Command):
 @click.option("-o", "--output", type=_OUTPUT, required=True, help="The model file to write.")
 @click.option(
     "--loss",
-    type=click.Choice(CLASSIFICATION + _REGRESSION),
+    type=click.Choice(list(CLASSIFICATION | REGRESSION)),
     metavar="LOSS",
-    help=f"{', '.join(CLASSIFICATION)} or, for regression, {', '.join(_REGRESSION)}.  "
+    help=f"{', '.join(CLASSIFICATION)} or, for regression, {', '.join(REGRESSION)}.  "
     "[default: hinge]",
 )
 @click.option(
@@ -104,6 +103,7 @@ class _Train(click.Command):
 @click.option("-c", "cost", type=_POSITIVE, help="LIBLINEAR's C, in place of --alpha.")
 @click.option("--l1-ratio", type=float, help="L1's share of the elastic net.  [default: 0.15]")
 @click.option("--epsilon", type=float, help="For huber and epsilon_insensitive.  [default: 0.1]")
+@click.option("--quantile", type=float, help="For the quantile loss.  [default: 0.5]")
 @click.option("--fit-intercept/--no-fit-intercept", default=None, help="[default: fit one]")
 @click.option("--class-weight", type=_class_weight, metavar="balanced|LABEL=W,...")
 @click.option(
@@ -113,7 +113,9 @@ class _Train(click.Command):
     help="Relative distance from the optimum.  [default: 0.001]",
 )
 @click.option("--max-iter", type=int, help="Most epochs.  [default: 1000]")
-@click.option("--solver", type=click.Choice(["auto", "sdca", "sgd", "gd"]), help="[default: auto]")
+@click.option(
+    "--solver", type=click.Choice(["auto", "newton", "sdca", "sgd", "gd"]), help="[default: auto]"
+)
 @click.option(
     "--mode",
     type=click.Choice(["hogwild", "atomic", "locked", "serial"]),

@@ -12,10 +12,11 @@ from typing import Any
 import click
 import numpy as np
 
-from hogwild.cli import CLASSIFICATION, files, labels, numbering, prediction
+from hogwild.cli import files, labels, numbering, prediction
 from hogwild.data import targets
 from hogwild.data.atomic import replacing
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
+from hogwild.linear.losses import CLASSIFICATION
 from hogwild.model_file import save_model
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")

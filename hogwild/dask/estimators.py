@@ -160,5 +160,5 @@ class DaskHogwildRegressor(_OnCluster, HogwildRegressor):
 
     def _survey(self, shards: Shards) -> tuple[LinearModel, float]:
         means, weights = np.transpose(shards.call("survey", _mean_and_weight))
-        centred = self.fit_intercept and weights.any()
+        centred = self._centres_targets() and weights.any()
         return self._local(), targets.mean(means, weights) if centred else 0.0

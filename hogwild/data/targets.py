@@ -53,22 +53,23 @@ def _as_array(y: Any) -> Any:
     return y if sparse.issparse(y) else np.asarray(y)
 
 
-def numbers(y: Any, n_rows: int) -> np.ndarray:
+def numbers(y: Any, n_rows: int, many: bool = False) -> np.ndarray:
+    """A vector or, where `many` allows it, a matrix of two columns or more."""
     y = _as_array(y)
     if sparse.issparse(y) or y.ndim != 1 or y.dtype.kind not in "fiub":
-        y = column_or_1d(
-            check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True
-        )
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if not (many and y.ndim == 2 and y.shape[1] > 1):
+            y = column_or_1d(y, warn=True)
     _check_length(y, n_rows)
     if not np.isfinite(y).all():
         raise ValueError("Input y contains NaN or infinity")
     return y.astype(np.float64)
 
 
-def mean(y: np.ndarray, weights: np.ndarray) -> float:
-    """The weighted mean. That of a constant is exact, so that nothing is left to fit."""
+def mean(y: np.ndarray, weights: np.ndarray) -> Any:
+    """Each column's weighted mean. That of a constant is exact, so that nothing is left to fit."""
     anchor = y[weights.argmax() if len(weights) else 0]
-    return float(anchor + np.average(y - anchor, weights=weights if len(weights) else None))
+    return anchor + np.average(y - anchor, axis=0, weights=weights if len(weights) else None)
 
 
 def labels(y: Any, n_rows: int) -> np.ndarray:

@@ -47,7 +47,8 @@ class Solver:
 class Loop:
     """Runs a solver until its gap is within `tol`, or until its held-out error stops falling.
 
-    With `patience`, that error must fall by a share `min_gain` within so many epochs.
+    With `patience`, that error must fall by a share `min_gain` within so many epochs. Those of
+    the `warm_up`, and any before an undo, do not count.
     """
 
     solver: Solver
@@ -56,6 +57,7 @@ class Loop:
     max_iter: int
     patience: int | None = None
     min_gain: float = 0.0
+    warm_up: int = 0
     callback: Callable[[Check], bool | None] | None = None
 
     def __post_init__(self) -> None:
@@ -87,8 +89,10 @@ class Loop:
     def _epoch(self, epoch: int) -> bool:
         if self._best is not None and np.may_share_memory(self._best, self.solver.model):
             self._best = self._best.copy()
-        if not self.solver.epoch():
+        if not (sound := self.solver.epoch()):
             self.solver.undo()
+        if not sound or epoch <= self.warm_up:
+            self._last_gain = epoch
         self.n_iter = epoch
         if not self._is_due(epoch):
             return False

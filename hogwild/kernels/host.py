@@ -37,6 +37,27 @@ def _openmp_runtimes() -> list[Any]:
     return ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads would ignore `n_jobs`, and spin on the cores that ours need.
+
+    The limit is the whole process's. Of fits that overlap, only the first sets and lifts it.
+    """
+    raised = [(blas, count) for blas in _blas_libraries() if (count := blas.num_threads) > 1]
+    try:
+        for blas, _ in raised:
+            blas.set_num_threads(1)
+        yield
+    finally:
+        for blas, count in raised:
+            blas.set_num_threads(count)
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
 def pool_is_safe() -> bool:
     """Other libraries share the pool, so it matters what they may have done, or be doing."""
     layer = _pool_layer()

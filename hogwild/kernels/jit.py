@@ -48,7 +48,7 @@ def inlined_exactly(function: Function) -> Function:
 
 
 def compiled(cls: Class) -> Class:
-    """Let kernels call the methods of a NamedTuple."""
+    """Let kernels call the methods of a NamedTuple, and those that it inherits from one."""
     # Numba's dispatcher tells tuples apart by name and fields alone. A class that is defined again,
     # as in a notebook, would run the old one's code.
     identity = cls.__name__, *cls._fields  # type: ignore[attr-defined]
@@ -58,6 +58,10 @@ def compiled(cls: Class) -> Class:
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and member.__module__ == cls.__module__:
             _methods[cls, name] = _method_template(inlined(member))
+    for (owner, name), template in list(_methods.items()):
+        if owner in cls.__bases__ and name not in vars(cls):
+            _methods[cls, name] = template
+            setattr(cls, name, getattr(owner, name))  # where the cache looks for a kernel's sources
     return cls
 
 

@@ -15,9 +15,9 @@ from hogwild.engine import planner
 from hogwild.engine.loop import Loop
 from hogwild.engine.progress import Check, Progress, warn_unfinished
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.kernels import lanes
+from hogwild.kernels import host, lanes
 from hogwild.linear.coefficients import Coefficients
-from hogwild.linear.losses import Loss
+from hogwild.linear.losses.base import Loss
 from hogwild.linear.objective import INTERCEPT_ROW, Examples, Problem
 from hogwild.linear.predictor import LinearPredictor
 from hogwild.linear.solvers import choice
@@ -111,7 +111,7 @@ class LinearModel(LinearPredictor):
         """
         self._validate_params()
         progress, rng = Progress(self.verbose), self._rng()
-        with self._unchanged_on_error() as previous:
+        with self._unchanged_on_error() as previous, host.one_blas_thread():
             matrix, features = self._read(X, reset=True, training=True)
             weights = targets.sample_weights(sample_weight, matrix.n_rows)
             if len(weights) and not weights.any():
@@ -164,14 +164,14 @@ class LinearModel(LinearPredictor):
         return table
 
     def _request(self) -> choice.Request:
-        """Options about racing threads, or about epochs, ask for a stochastic solver."""
-        racing = self.mode in ("atomic", "locked") or self.hot_features != "auto" or self._n_workers
-        stochastic = racing or self.tol is None or self.early_stopping
+        """Options about epochs, and a simulation, ask for a stochastic solver."""
+        stochastic = self._n_workers or self.tol is None or self.early_stopping
         return choice.Request(
             "sdca" if self.solver == "auto" and stochastic else self.solver,
             self.tol,
             self.max_iter,
             Schedule(self.learning_rate, self.eta0, self.average, self.sampling),
+            racing=self.mode in ("atomic", "locked") or self.hot_features != "auto",
         )
 
     def _solve(

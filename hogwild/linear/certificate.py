@@ -14,7 +14,6 @@ from hogwild.engine.weights import N_GLOBALS
 from hogwild.kernels import sums, threads
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, load
-from hogwild.linear.losses import Softmax
 from hogwild.linear.objective import Problem
 from hogwild.linear.passes import DualRows, DualSums, Factors
 
@@ -23,7 +22,7 @@ def balancing(duals: DualRows, totals: DualSums) -> Factors:
     """The factors that make each output's duals sum to 0, if there is an intercept."""
     problem = duals.problem
     by_sign = np.ones((2, *problem.shape))
-    if problem.fit_intercept and isinstance(problem.examples.loss, Softmax):
+    if problem.fit_intercept and problem.loss.couples_outputs:
         return Factors(by_sign, _class_factors(duals.by_class()))
     if problem.fit_intercept:
         masses = np.array([totals.positive, totals.negative])
@@ -71,7 +70,7 @@ def within_l1_ball(problem: Problem, largest: np.ndarray) -> np.ndarray:
     """The factor on each output's duals that brings ‖v‖∞, given as `largest`, down to l1."""
     if problem.l2 > 0 or problem.l1 == 0:
         return np.ones_like(largest)
-    if isinstance(problem.examples.loss, Softmax):
+    if problem.loss.couples_outputs:
         largest = np.full_like(largest, largest.max())
     return problem.l1 / np.maximum(largest, problem.l1)
 

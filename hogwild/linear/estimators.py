@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -15,7 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from hogwild.data import targets
 from hogwild.data.targets import Targets
 from hogwild.engine.progress import Check
+from hogwild.kernels import lanes
 from hogwild.linear import losses
+from hogwild.linear.losses.base import Loss
 from hogwild.linear.streaming import StreamingModel
 
 
@@ -24,13 +25,13 @@ class HogwildClassifier(ClassifierMixin, StreamingModel):
 
     Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
     `C`, if given, sets alpha to 1 / (C · Σ sᵢ).
-    `loss` is "hinge", "squared_hinge" or "log_loss". Many classes are trained together: by softmax
-    for "log_loss", and otherwise each against the rest.
+    Many classes are trained together: by softmax for "log_loss", and otherwise each against the
+    rest.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StreamingModel._parameter_constraints,
-        "loss": [StrOptions({"hinge", "squared_hinge", "log_loss"})],
+        "loss": [StrOptions(set(losses.CLASSIFICATION))],
         "class_weight": [StrOptions({"balanced"}), dict, None],
     }
 
@@ -74,9 +75,8 @@ class HogwildClassifier(ClassifierMixin, StreamingModel):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _loss(self, n_outputs: int) -> losses.Loss:
-        exclusive = self.loss == "log_loss" and n_outputs > 1 and not self.multilabel_
-        return losses.named("softmax" if exclusive else self.loss)
+    def _loss(self, n_outputs: int) -> Loss:
+        return losses.named(self.loss, exclusive=n_outputs > 1 and not self.multilabel_)
 
     def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
         self.sparse_output_ = sparse.issparse(y)
@@ -181,23 +181,20 @@ class HogwildClassifier(ClassifierMixin, StreamingModel):
         return np.concatenate([margins > 0 for margins in blocks], dtype=int)
 
     def _has_probabilities(self) -> bool:
-        if self.loss != "log_loss":
+        if not (self.loss in losses.CLASSIFICATION and losses.named(self.loss).has_probabilities):
             raise AttributeError(f"probabilities need loss='log_loss', not {self.loss!r}")
         return True
 
-    def _linked(self, X: Any, each: Callable[..., Any], jointly: Callable[..., Any]) -> np.ndarray:
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
         margins = self.decision_function(X)
         if margins.ndim == 1:
-            return each(np.column_stack([-margins, margins]))
-        return each(margins) if self.multilabel_ else jointly(margins, axis=1)
+            return self._loss(1).log_probabilities(np.column_stack([-margins, margins]))
+        return self._loss(margins.shape[1]).log_probabilities(margins)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._linked(X, expit, softmax)
-
-    @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        return self._linked(X, log_expit, log_softmax)
+        return np.exp(HogwildClassifier.predict_log_proba(self, X))
 
 
 def _winners(margins: np.ndarray) -> np.ndarray:
@@ -205,17 +202,17 @@ def _winners(margins: np.ndarray) -> np.ndarray:
 
 
 class HogwildRegressor(RegressorMixin, StreamingModel):
-    """Linear least squares, Huber or support vector regression.
+    """Linear regression, of one target or of many.
 
     Minimises Σ sᵢ loss(yᵢ, w·xᵢ + b) / Σ sᵢ + alpha · penalty(w) to within `tol` of its optimum.
     `C`, if given, sets alpha to 1 / (C · Σ sᵢ).
-    `loss` is "squared_error", or "huber" or "epsilon_insensitive", which both take `epsilon`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StreamingModel._parameter_constraints,
-        "loss": [StrOptions({"squared_error", "huber", "epsilon_insensitive"})],
+        "loss": [StrOptions(set(losses.REGRESSION))],
         "epsilon": [Interval(Real, 0, None, closed="left")],
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
     }
 
     def __init__(
@@ -245,29 +242,50 @@ class HogwildRegressor(RegressorMixin, StreamingModel):
         callback: Callable[[Any, Check], bool | None] | None = None,
         verbose: int = 0,
         epsilon: float = 0.1,
+        quantile: float = 0.5,
     ) -> None:
         self._store_parameters(locals())
 
     epsilon: float
+    quantile: float
 
-    def _loss(self, n_outputs: int) -> losses.Loss:
-        if self.loss == "huber" and self.epsilon == 0:
-            raise ValueError("loss='huber' is 0 everywhere with epsilon=0")
-        return losses.named(self.loss, self.epsilon)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _loss(self, n_outputs: int = 1) -> Loss:
+        return losses.named(self.loss, epsilon=self.epsilon, quantile=self.quantile)
 
     def _shaped(self, coefficients: np.ndarray) -> np.ndarray:
-        return coefficients[:, 0]
+        return coefficients[:, 0] if coefficients.shape[1] == 1 else coefficients.T
 
-    def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, float]:
-        y = targets.numbers(y, n_rows)
-        # The intercept is free, so a mean of 1e6 can be taken out before it costs precision.
-        offset = targets.mean(y, weights) if self.fit_intercept else 0.0
-        return self._batch_targets(y, weights, n_rows, offset), offset
+    def _centres_targets(self) -> bool:
+        """The intercept is free, so a mean of 1e6 can be taken out before it costs precision."""
+        return self.fit_intercept and self._loss().sees_only_residuals
+
+    def _targets(self, y: Any, weights: np.ndarray, n_rows: int) -> tuple[Targets, Any]:
+        y = targets.numbers(y, n_rows, many=True)
+        offset = targets.mean(y, weights) if self._centres_targets() else 0.0
+        return self._encoded(y - offset, weights), offset
 
     def _batch_targets(
         self, y: Any, weights: np.ndarray, n_rows: int, offset: float = 0.0
     ) -> Targets:
-        return Targets(targets.numbers(y, n_rows) - offset, weights, 1, np.zeros(()))
+        y = targets.numbers(y, n_rows, many=True)
+        if y.ndim > 1:
+            raise ValueError("y has many columns, which only fit on one machine takes")
+        return self._encoded(y - offset, weights)
+
+    def _encoded(self, y: np.ndarray, weights: np.ndarray) -> Targets:
+        loss = self._loss()
+        loss.check_targets(y)
+        means = np.asarray(targets.mean(y, weights) if weights.any() or not len(weights) else 0.0)
+        if y.ndim == 1:
+            return Targets(y, weights, 1, means)
+        values, n_outputs = lanes.pack(y, float), y.shape[1]
+        values.reshape(len(y), -1)[:, n_outputs:] = loss.link(np.zeros(1))
+        return Targets(values, weights, n_outputs, lanes.pack(means[None], float)[0])
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one AdaGrad pass over a batch."""
@@ -277,4 +295,5 @@ class HogwildRegressor(RegressorMixin, StreamingModel):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._margins(X)[:, 0]
+        margins = self._margins(X)
+        return self._loss().link(margins[:, 0] if margins.shape[1] == 1 else margins)

@@ -3,25 +3,27 @@
 P(w, b) = Σᵢ shareᵢ · loss(w·xᵢ + b, yᵢ)  +  l1 ‖w‖₁ + l2 ‖w‖² / 2,    shareᵢ = sᵢ / Σ s
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hogwild.data.matrix import FAR, NEAR, NEXT, Matrix
+from hogwild.data.validation import read_only
 from hogwild.engine.engine import new_table
 from hogwild.engine.order import Order
 from hogwild.engine.weights import N_GLOBALS, Weights
-from hogwild.kernels import sums
+from hogwild.kernels import lanes, sums
 from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, store, width, zero
-from hogwild.linear.losses import DUAL, MARGIN, Loss, Quadratic, Softmax
+from hogwild.linear.losses.base import DUAL, MARGIN, Loss
 
 INTERCEPT = -1  # its coordinate
 INTERCEPT_ROW = 1  # and its row in a table, where the coefficients start at N_GLOBALS
 OVERFLOW = "the fit overflowed; X or y holds values too large to square"
+_RESOLUTION = 1e-12  # of the mean target
+_SEPARATED = 1e-2  # times tol: an objective this far below the constant model's counts as 0
 
 
 @compiled
@@ -78,12 +80,23 @@ class Problem:
     fit_intercept: bool
     n_threads: int  # for passes that share no weights
     n_rows: int  # of all the data, which on a cluster are more than `examples` holds
-    prior: np.ndarray  # for each output, the weighted share of rows that are positive
+    prior: (
+        np.ndarray
+    )  # for each output, the weighted mean target, or share of rows that are positive
     mode: str = "hogwild"  # how threads write
 
     @property
     def matrix(self) -> Matrix:
         return self.examples.matrix
+
+    @property
+    def loss(self) -> Loss:
+        return self.examples.loss
+
+    @property
+    def shares(self) -> np.ndarray:
+        weights = self.examples.weights
+        return self.examples.unit * (weights if len(weights) else np.ones(self.matrix.n_rows))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,7 +113,7 @@ class Problem:
 
     @property
     def is_regression(self) -> bool:
-        return isinstance(self.examples.loss, Quadratic) and self.examples.loss.reach > 0
+        return self.loss.is_regression
 
     @property
     def has_certificate(self) -> bool:
@@ -110,21 +123,45 @@ class Problem:
         return new_table(self.matrix.n_columns, self.shape, dtype)
 
     def constant_model(self, dtype: np.dtype | type) -> np.ndarray:
-        """The best intercept alone. Regression's targets are centred already."""
-        table, loss = self.new_table(dtype), self.examples.loss
-        if self.fit_intercept and not self.is_regression:
-            prior = np.clip(self.prior, 1e-9, 1 - 1e-9)
-            odds = prior if isinstance(loss, Softmax) else prior / (1 - prior)
-            table[INTERCEPT_ROW] = 2 * prior - 1 if isinstance(loss, Quadratic) else np.log(odds)
+        """The best intercept alone, or one near it."""
+        table = self.new_table(dtype)
+        if self.fit_intercept:
+            start = self.loss.start(np.ravel(self.prior)[: self.n_outputs])
+            lanes.unpack(table, self.n_outputs)[INTERCEPT_ROW] = start
         return table
+
+    def weights_of(self, table: np.ndarray) -> np.ndarray:
+        """A table as a plain array: a row for each column, and a last for any intercept."""
+        rows = lanes.unpack(table, self.n_outputs)
+        weights = np.vstack([rows[N_GLOBALS:], rows[INTERCEPT_ROW]], dtype=float)
+        return weights if self.fit_intercept else weights[:-1]
+
+    def table_of(self, weights: np.ndarray) -> np.ndarray:
+        table, n_columns = self.new_table(float), self.matrix.n_columns
+        rows = lanes.unpack(table, self.n_outputs)
+        rows[N_GLOBALS:], rows[INTERCEPT_ROW] = weights[:n_columns], weights[n_columns:].sum(axis=0)
+        return table
+
+    def output(self, k: int) -> "Problem":
+        """The problem of one output alone."""
+        targets = read_only(lanes.unpack(self.examples.targets, self.n_outputs)[:, k])
+        examples = self.examples._replace(targets=targets)
+        return replace(self, examples=examples, n_outputs=1, prior=np.asarray(self.prior.flat[k]))
+
+    def negligible(self, tol: float) -> float:
+        """An objective that counts as 0, since rounding in the loss hides anything smaller.
+
+        With no penalty, classes that can be separated have no optimum, so a larger one will do.
+        """
+        if self.loss.sees_only_residuals:
+            return 0.0
+        if self.has_certificate or self.is_regression:
+            return _RESOLUTION * float(np.sum(self.prior))
+        return _SEPARATED * tol * float((self.prior * (1 - self.prior)).sum())
 
     def penalty(self, model: np.ndarray) -> float:
         total, squares = sums.norms(model[N_GLOBALS:], 0.0, self.n_threads)
         return self.l1 * total + self.l2 * squares / 2
 
     def typical_curvature(self, objective: float) -> float:
-        """The loss's second derivative; for a kink, its slope over a typical residual."""
-        loss = self.examples.loss
-        if self.is_regression and isinstance(loss, Quadratic):
-            return min(loss.smoothness, loss.bound**2 / max(objective, 1e-300))
-        return 1.0 if math.isinf(loss.smoothness) else min(loss.smoothness, 2.0)
+        return self.loss.typical_curvature(self.prior, objective)

@@ -26,7 +26,7 @@ from hogwild.kernels.lanes import (
     width,
     zero,
 )
-from hogwild.linear.losses import MARGIN
+from hogwild.linear.losses.base import MARGIN
 from hogwild.linear.objective import INTERCEPT_ROW, Examples, Problem
 
 _PRIVATE_ROWS = 16  # of a thread's sums or scratch: enough to keep threads off each other's lines

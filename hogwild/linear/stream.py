@@ -103,8 +103,13 @@ class Stream:
 
         moments = self.moments.take(features, axis=0)
         table = self.table.take(np.concatenate([_GLOBALS, N_GLOBALS + features]), axis=0)
-        if problem.is_regression and self.n_rows == 0 and not table[INTERCEPT_ROW].any():
-            table[INTERCEPT_ROW, 0] = stream.target_mean
+        if (
+            problem.is_regression
+            and self.n_rows == 0
+            and problem.fit_intercept
+            and not table[INTERCEPT_ROW].any()
+        ):
+            table[INTERCEPT_ROW, 0] = problem.loss.start(np.asarray(stream.target_mean))
         centred, centres, variances = centring.among(features)
         _move_origin(table, problem.n_outputs, centred, centres)
         if centring.columns is not self.centring.columns:  # squares from before centring are void
@@ -164,7 +169,8 @@ class Stream:
     ) -> np.ndarray:
         variance, squared_slope, reach = 1.0, 1.0, _CLASS_REACH
         if problem.is_regression:
-            variance = self.target_variance
+            if problem.loss.sees_only_residuals:  # otherwise margins do not grow with the targets
+                variance = self.target_variance
             squared_slope = problem.typical_curvature(variance) * variance
             reach = max(self.target_reach, math.sqrt(squared_slope))
         rate /= math.sqrt(self._row_length)

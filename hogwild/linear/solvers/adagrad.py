@@ -20,7 +20,7 @@ from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.kernels import lanes
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, sqrt
-from hogwild.linear.losses import DUAL, clip, soft_threshold
+from hogwild.linear.losses.base import DUAL, clip, soft_threshold
 from hogwild.linear.objective import INTERCEPT, Examples, Problem
 
 # Of each column: sⱼ², how many values it has had, and 1 / the limit on (x / sⱼ)², or 0 for none.

@@ -26,8 +26,8 @@ class LinearSolver(Solver):
         raise NotImplementedError
 
 
-def reading(objective: float, bound: float, negligible: float = 0.0) -> Reading:
-    """No objective is below 0, so one that is `negligible` needs no other bound."""
+def reading(objective: float, bound: float, good_enough: float = 0.0) -> Reading:
+    """No objective is below 0, and one that is `good_enough` ends the fit whatever its gap."""
     if not math.isfinite(objective):
         raise ValueError(OVERFLOW)
-    return Reading(objective, max(bound, 0.0), solved=objective <= negligible)
+    return Reading(objective, max(bound, 0.0), solved=objective <= good_enough)

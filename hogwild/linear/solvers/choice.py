@@ -1,21 +1,37 @@
-"""Which solver a fit gets."""
+"""Which solver a fit gets.
 
+SDCA usually needs about ten cheap epochs, but can need thousands. Newton's method costs more, but
+about the same whatever the data. So "auto" starts with whichever should be cheaper, and leaves SDCA
+once it has spent a good part of what Newton's method would.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from hogwild.engine.loop import Reading
+from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Layout
-from hogwild.linear.objective import Problem
+from hogwild.kernels import lanes
+from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.passes import scorer
 from hogwild.linear.solvers.base import LinearSolver
+from hogwild.linear.solvers.by_output import ByOutput
 from hogwild.linear.solvers.gd import GradientDescent
-from hogwild.linear.solvers.newton import solver as newton
+from hogwild.linear.solvers.newton import cost, smooth
+from hogwild.linear.solvers.newton.design import Design
+from hogwild.linear.solvers.newton.solver import Newton
+from hogwild.linear.solvers.newton.wide import WideDesign
 from hogwild.linear.solvers.sdca import precision
 from hogwild.linear.solvers.sdca.solver import Sdca
 from hogwild.linear.solvers.sgd import Schedule, Sgd
 
-SOLVERS = ("auto", "sdca", "sgd", "gd")
+SOLVERS = ("auto", "newton", "sdca", "sgd", "gd")
+_USUAL_EPOCHS, _EPOCH_OVERHEAD = 10, 200_000  # of SDCA; the latter in visits to a non-zero
+_PATIENCE = 0.5  # of Newton's cost: time lost where SDCA is slow against where it was nearly done
+_LAST_EPOCH = 500  # of SDCA, so that Newton's method gets its turn within the default `max_iter`
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,7 @@ class Request:
     tol: float | None
     max_iter: int
     schedule: Schedule
+    racing: bool  # whether options about threads that share weights were given
 
 
 def choose(
@@ -35,14 +52,91 @@ def choose(
     rng: np.random.Generator,
     start: np.ndarray | None,
 ) -> LinearSolver:
+    tol = request.tol
+
+    def sdca(problem: Problem, start: np.ndarray | None) -> LinearSolver:
+        dtype = precision.initial(problem, layout.columns, tol)
+        return Sdca(problem, layout.columns, layout.plan, rng, start, dtype, tol)
+
+    def first() -> LinearSolver:
+        # Targets may differ in scale, so one stiffness would not suit them all.
+        apart = problem.is_regression and problem.n_outputs > 1
+        return ByOutput(problem, start, tol, sdca) if apart else sdca(problem, start)
+
     if request.solver == "gd":
         return GradientDescent(problem, start, request.schedule.eta0, request.max_iter)
     if request.solver == "sgd":
         return Sgd(problem, layout.columns, layout.plan, rng, start, request.schedule)
-    if request.solver == "auto" and newton.suits(problem):
-        return newton.Newton(problem, layout.columns, start)
-    dtype = precision.initial(problem, layout.columns, request.tol)
-    return Sdca(problem, layout.columns, layout.plan, rng, start, dtype, request.tol)
+    budget = cost.expected(problem)
+    if request.solver == "sdca" or (request.solver == "auto" and math.isinf(budget)):
+        return first()
+    # With no penalty, only Newton's method can tell that it has reached the optimum.
+    if request.solver == "newton" or not problem.has_certificate:
+        return _newton(problem, start, tol or 0.0)
+    if budget <= _USUAL_EPOCHS * _sdca_cost(problem, 1, 1) and not request.racing:
+        return _newton(problem, start, tol or 0.0)
+    return _Handover(first(), _PATIENCE * budget, lambda last: _newton(problem, last, tol or 0.0))
+
+
+def _sdca_cost(problem: Problem, epochs: int, passes: float) -> float:
+    return 2 * passes * problem.row_cost * problem.n_rows + epochs * _EPOCH_OVERHEAD
+
+
+def _newton(problem: Problem, start: np.ndarray | None, tol: float) -> LinearSolver:
+    constant = lanes.unpack(problem.constant_model(float), problem.n_outputs)[INTERCEPT_ROW]
+    margins = np.tile(constant, (problem.n_rows, 1))
+    objective = max(smooth.expand(problem, margins).value, 1e-150)
+    ridge = (problem.l2 + problem.l1**2 / objective) / problem.typical_curvature(objective)
+    kind = Design if cost.is_narrow(problem) else WideDesign
+    design = kind(problem.matrix, problem.shares, problem.fit_intercept, ridge, problem.n_threads)
+    if problem.n_outputs == 1 or problem.loss.couples_outputs:
+        return Newton(problem, design, start, tol)
+    return ByOutput(problem, start, tol, lambda one, start: Newton(one, design, start, tol))
+
+
+class _Handover(LinearSolver):
+    """Runs one solver until it has spent a budget, and then another from where that stands."""
+
+    def __init__(
+        self, first: LinearSolver, budget: float, second: Callable[[np.ndarray], LinearSolver]
+    ) -> None:
+        self.problem, self._solver, self._budget = first.problem, first, budget
+        self._second: Callable[[np.ndarray], LinearSolver] | None = second
+        self._epochs, self._earlier = 0, (0.0, 0)
+
+    def epoch(self) -> bool:
+        spent = _sdca_cost(self.problem, self._epochs, self.work[0])
+        if self._second and (spent > self._budget or self._epochs == _LAST_EPOCH):
+            self._earlier = self.work
+            self._solver, self._second = self._second(self.model), None
+        self._epochs += 1
+        return self._solver.epoch()
+
+    def undo(self) -> None:
+        self._solver.undo()
+
+    def expected_gap(self) -> float:
+        return self._solver.expected_gap()
+
+    def check(self) -> Reading:
+        return self._solver.check()
+
+    @property
+    def model(self) -> np.ndarray:  # type: ignore[override]
+        return self._solver.model
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._solver.name
+
+    @property
+    def plan(self) -> Plan:
+        return self._solver.plan
+
+    @property
+    def work(self) -> tuple[float, int]:
+        passes, merged = self._solver.work
+        return self._earlier[0] + passes, self._earlier[1] + merged
 
 
 def with_held_out(solver: LinearSolver, held_out: Problem) -> LinearSolver:

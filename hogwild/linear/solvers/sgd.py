@@ -19,7 +19,7 @@ from hogwild.engine.plan import Plan
 from hogwild.engine.weights import Weights
 from hogwild.kernels.jit import compiled, inlined
 from hogwild.kernels.lanes import Value, lane_max, load, minimum, rounded, store
-from hogwild.linear.losses import DUAL, soft_threshold
+from hogwild.linear.losses.base import DUAL, soft_threshold
 from hogwild.linear.objective import INTERCEPT, Examples, Problem
 from hogwild.linear.passes import scorer
 from hogwild.linear.solvers.primal import PrimalSolver, refuse_divergence

@@ -11,7 +11,6 @@ import numpy as np
 
 from hogwild.data.columns import Columns
 from hogwild.engine.plan import Plan
-from hogwild.linear.losses import named
 from hogwild.linear.objective import Problem
 from hogwild.linear.passes import DualSums
 from hogwild.linear.solvers.sdca.proximal import Stiffness
@@ -47,7 +46,7 @@ class Damping:
         self._boost = 1.0
         self._stiffness: Stiffness | None = None
         # Mean |a| counts the rows that still bend the objective. Start near the constant model's.
-        factor = 8.0 if problem.examples.loss == named("squared_hinge") else 1.5
+        factor = 8.0 if math.isinf(problem.loss.largest_slope) else 1.5
         self._first_mass = np.maximum(
             factor * problem.prior * (1 - problem.prior), 1 / problem.n_rows
         )

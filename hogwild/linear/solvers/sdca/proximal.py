@@ -32,7 +32,7 @@ from hogwild.kernels.lanes import (
     width,
     zero,
 )
-from hogwild.linear.losses import clip, soft_threshold
+from hogwild.linear.losses.base import clip, soft_threshold
 
 # What the two kernels sum over the columns, for each output.
 ENERGY, MEAN_OF_W, SPREAD, MEAN_OF_RESULT, TRAVEL, PENALTY, ALIGNMENT, CONJUGATE, LARGEST = range(9)

@@ -242,9 +242,7 @@ class Sdca(LinearSolver):
     def check(self) -> Reading:
         problem, tol = self.problem, self._tol or 0.0
         if not problem.has_certificate:
-            objective = self.ascent.sweep(self.model).loss
-            self._first = getattr(self, "_first", objective)
-            return reading(objective, math.nan, 1e-2 * tol * self._first)
+            return reading(self.ascent.sweep(self.model).loss, math.nan, problem.negligible(tol))
         found = reading(*certificate.bounds(self.ascent, self._factors, self.model))
         gap = relative_gap(found.objective, found.bound)
         if self._expected <= tol < gap:

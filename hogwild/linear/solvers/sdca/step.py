@@ -10,7 +10,7 @@ from hogwild.engine.weights import Weights
 from hogwild.kernels.intrinsics import prefetch, prefetch_all
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import Value, add, lane_sum, load, maximum, rounded, store, width, zero
-from hogwild.linear.losses import CURVATURE, DUAL, MARGIN
+from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN
 from hogwild.linear.objective import INTERCEPT, Examples
 
 DRIFT = -2  # the coordinate that carries the dense part of every update: see proximal.py

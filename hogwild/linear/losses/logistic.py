@@ -1,14 +1,9 @@
-"""Losses, each written through its dual variable a = −∂loss/∂margin:
+"""Log loss: for each output alone, or over classes that exclude each other."""
 
-    loss(margin, y) = max over a of  gain(a, y) − a · margin
-
-Class targets are ±1, and 0 in the lanes that only pad a vector.
-"""
-
-import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.special import log_expit, log_softmax, logit
 
 from hogwild.kernels.jit import compiled, inlined
 from hogwild.kernels.lanes import (
@@ -25,72 +20,25 @@ from hogwild.kernels.lanes import (
     width,
     zero,
 )
+from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN, SPARE, Loss, clip, entropy
 
-MARGIN, DUAL, CURVATURE, _SPARE = range(4)  # rows of a thread's scratch
 _RATE = MARGIN  # softmax has spent the margins by the time it sets its rates
-_TINY = 1e-30
+_RAREST = 1e-9  # stands for the share of a label that never occurs
 _STIFF = 1.0  # below this, Newton's step is near enough exact to save a logarithm
 _FLATTEST = 1 / 16  # bounds a secant that cancellation has spoilt
 # Rates that were set for goals this many times smaller would overshoot, so they are set again.
 _RESCALE_FROM, _MAX_RESCALINGS = 2.0, 8
 
 
-@inlined
-def clip(x: Value, low: Value, high: Value) -> Value:
-    return minimum(maximum(x, low), high)
-
-
-@inlined
-def soft_threshold(x: Value, threshold: Value) -> Value:
-    return x - clip(x, -threshold, threshold)
+def log_loss(exclusive: bool = False, **_: Any) -> Loss:
+    if exclusive:
+        return Softmax(reach=0.0, smoothing=2.0, low=-1.0, high=1.0)
+    return Logistic(reach=0.0, smoothing=4.0, low=-1.0, high=1.0)
 
 
 @compiled
-class Quadratic(NamedTuple):
-    """gain = a·y − ε|a| − smoothing·a²/2 for |a| ≤ bound: every loss but the logistic ones."""
-
-    smoothing: float
-    bound: float
-    epsilon: float
-    reach: float  # 0 keeps a on the side of its label; infinity, for regression, frees it
-
-    @property
-    def smoothness(self) -> float:
-        return 1 / self.smoothing if self.smoothing else math.inf
-
-    def ascend(self, margin: Value, target: Value, dual: Value, curvature: Value) -> Value:
-        """The a that maximises gain(a) − a·margin − curvature·(a − dual)²/2."""
-        pull = soft_threshold(target - margin + curvature * dual, self.epsilon)
-        low = if_positive(self.reach - target, -self.bound, 0.0)
-        high = if_positive(self.reach + target, self.bound, 0.0)
-        return clip(pull / (curvature + (self.smoothing + _TINY)), low, high)
-
-    def slope(self, margin: Value, target: Value) -> Value:
-        return self.ascend(margin, target, 0.0, 0.0)
-
-    def gain(self, dual: Value, target: Value) -> Value:
-        return dual * (target - 0.5 * self.smoothing * dual) - self.epsilon * abs(dual)
-
-    def value(self, margin: Value, target: Value) -> Value:
-        dual = self.slope(margin, target)
-        return self.gain(dual, target) - dual * margin
-
-    def curvatures(self, slopes: np.ndarray) -> np.ndarray:
-        """In NumPy: the second derivatives where the loss has these slopes, for no bound."""
-        return ((slopes != 0) | (self.reach > 0)) / self.smoothing
-
-    def normalise(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
-        pass
-
-    def dual_step(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
-        _ascend_each(self, scratch, targets, row)
-
-
-@compiled
-class Logistic(NamedTuple):
+class Logistic(Loss):
     """gain = the entropy of |a|, which is the probability given to the wrong label."""
-
-    smoothness: float = 0.25
 
     def ascend(self, margin: Value, target: Value, dual: Value, curvature: Value) -> Value:
         """Newton's step with the largest second derivative on the way, so it never overshoots.
@@ -110,35 +58,53 @@ class Logistic(NamedTuple):
         return target / (1.0 + exp(target * margin))
 
     def gain(self, dual: Value, target: Value) -> Value:
-        return _entropy(abs(dual)) + _entropy(1.0 - abs(dual))
+        return entropy(abs(dual)) + entropy(1.0 - abs(dual))
 
     def value(self, margin: Value, target: Value) -> Value:
         return abs(target) * (maximum(-target * margin, 0.0) + log(1.0 + exp(-abs(margin))))
 
-    def curvatures(self, slopes: np.ndarray) -> np.ndarray:
-        return abs(slopes) - slopes * slopes
+    def curvature(self, slope: Value, target: Value) -> Value:
+        return abs(slope) - slope * slope
 
-    def normalise(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
-        pass
+    @property
+    def has_probabilities(self) -> bool:
+        return True
 
-    def dual_step(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
-        _ascend_each(self, scratch, targets, row)
+    def log_probabilities(self, margins: np.ndarray) -> np.ndarray:
+        return log_expit(margins)
+
+    def start(self, mean: np.ndarray) -> np.ndarray:
+        return logit(np.clip(mean, _RAREST, 1 - _RAREST))
 
 
 @compiled
-class Softmax(NamedTuple):
+class Softmax(Loss):
     """a = [label] − p, and gain = the entropy of p. `slope` and `value` take log-probabilities."""
-
-    smoothness: float = 0.5
 
     def slope(self, margin: Value, target: Value) -> Value:
         return maximum(target, 0.0) - abs(target) * exp(margin)
 
     def gain(self, dual: Value, target: Value) -> Value:
-        return _entropy(maximum(target, 0.0) - dual)
+        return entropy(maximum(target, 0.0) - dual)
 
     def value(self, margin: Value, target: Value) -> Value:
         return -maximum(target, 0.0) * margin
+
+    def curvature(self, slope: Value, target: Value) -> Value:
+        return maximum(target, 0.0) - slope
+
+    def nearest(self, dual: Value, target: Value) -> Value:
+        return minimum(dual, maximum(target, 0.0))
+
+    @property
+    def couples_outputs(self) -> bool:
+        return True
+
+    def log_probabilities(self, margins: np.ndarray) -> np.ndarray:
+        return log_softmax(margins, axis=1)
+
+    def start(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(mean, _RAREST))
 
     def normalise(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
         """Turn the margins into log-probabilities."""
@@ -157,7 +123,7 @@ class Softmax(NamedTuple):
                 break
         for k in range(width(targets)):
             now = maximum(load(targets, row, k), 0.0) - load(scratch, DUAL, k)
-            rate, goal = load(scratch, _RATE, k), scale * load(scratch, _SPARE, k)
+            rate, goal = load(scratch, _RATE, k), scale * load(scratch, SPARE, k)
             probability = now - rate * now + rate * goal
             store(scratch, DUAL, k, maximum(load(targets, row, k), 0.0) - probability)
 
@@ -166,7 +132,7 @@ class Softmax(NamedTuple):
         leaving, arriving = zero(scratch), zero(scratch)
         for k in range(width(targets)):
             now = maximum(load(targets, row, k), 0.0) - load(scratch, DUAL, k)
-            goal = load(scratch, _SPARE, k) * scale
+            goal = load(scratch, SPARE, k) * scale
             curvature, bend = load(scratch, CURVATURE, k), maximum(now, goal)
             if lane_max(curvature * bend) > _STIFF:
                 first = now + (goal - now) / (1.0 + curvature * bend)
@@ -178,14 +144,6 @@ class Softmax(NamedTuple):
         return lane_sum(leaving) / lane_sum(arriving)
 
 
-Loss = Quadratic | Logistic | Softmax
-
-
-@inlined
-def _entropy(p: Value) -> Value:
-    return -p * log(abs(p))
-
-
 @inlined
 def _exponentiate(scratch: np.ndarray, targets: np.ndarray, row: int) -> tuple[float, float]:
     """Leave exp(margin − largest) in the spare row; return the largest and their sum."""
@@ -195,31 +153,6 @@ def _exponentiate(scratch: np.ndarray, targets: np.ndarray, row: int) -> tuple[f
         largest = maximum(largest, margin)
     shift = lane_max(largest)
     for k in range(width(targets)):
-        store(
-            scratch, _SPARE, k, abs(load(targets, row, k)) * exp(load(scratch, MARGIN, k) - shift)
-        )
-        total += load(scratch, _SPARE, k)
+        store(scratch, SPARE, k, abs(load(targets, row, k)) * exp(load(scratch, MARGIN, k) - shift))
+        total += load(scratch, SPARE, k)
     return shift, lane_sum(total)
-
-
-@inlined
-def _ascend_each(
-    loss: Quadratic | Logistic, scratch: np.ndarray, targets: np.ndarray, row: int
-) -> None:
-    for k in range(width(targets)):
-        margin, dual = load(scratch, MARGIN, k), load(scratch, DUAL, k)
-        target, curvature = load(targets, row, k), load(scratch, CURVATURE, k)
-        store(scratch, DUAL, k, loss.ascend(margin, target, dual, curvature))
-
-
-def named(name: str, epsilon: float = 0.0) -> Loss:
-    losses: dict[str, Loss] = {
-        "hinge": Quadratic(0.0, 1.0, 0.0, 0.0),
-        "squared_hinge": Quadratic(0.5, math.inf, 0.0, 0.0),
-        "squared_error": Quadratic(1.0, math.inf, 0.0, math.inf),
-        "huber": Quadratic(1.0, float(epsilon), 0.0, math.inf),
-        "epsilon_insensitive": Quadratic(0.0, 1.0, float(epsilon), math.inf),
-        "log_loss": Logistic(),
-        "softmax": Softmax(),
-    }
-    return losses[name]
