@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from hogwild.engine.estimator import simulate as simulate
     from hogwild.linear.estimators import HogwildClassifier as HogwildClassifier
     from hogwild.linear.estimators import HogwildRegressor as HogwildRegressor
+    from hogwild.linear.tuning.estimators import HogwildClassifierCV as HogwildClassifierCV
+    from hogwild.linear.tuning.estimators import HogwildRegressorCV as HogwildRegressorCV
     from hogwild.model_file import load_model as load_model
     from hogwild.model_file import save_model as save_model
     from hogwild.theory.report import analyze_conflicts as analyze_conflicts
@@ -31,7 +33,9 @@ load_openmp()
 _HOMES = {
     "Featurizer": "data.features.featurizer",
     "HogwildClassifier": "linear.estimators",
+    "HogwildClassifierCV": "linear.tuning.estimators",
     "HogwildRegressor": "linear.estimators",
+    "HogwildRegressorCV": "linear.tuning.estimators",
     "MatrixCompletion": "completion.estimator",
     "analyze_conflicts": "theory.report",
     "compare_modes": "compare",

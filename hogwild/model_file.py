@@ -23,6 +23,7 @@ from hogwild.engine.progress import Check
 from hogwild.linear.coefficients import Coefficients
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.stream import Stream
+from hogwild.linear.tuning.estimators import HogwildClassifierCV, HogwildRegressorCV
 
 FORMAT, VERSION = "hogwild-model", 2
 _HEADER = "model.json"
@@ -63,6 +64,7 @@ _LINEAR = {
     "coef": "_coefficients",
 }
 _CLASSIFIER = _LINEAR | _fitted("classes multilabel sparse_output")
+_SEARCH = _fitted("alpha alphas scores")
 _COMPLETION = {
     **_ENGINE,
     **_fitted("users items rating_range mean scale feature_names_in has_ratings"),
@@ -72,6 +74,8 @@ _COMPLETION = {
 SCHEMAS = {
     "HogwildClassifier": Schema(HogwildClassifier, _CLASSIFIER),
     "HogwildRegressor": Schema(HogwildRegressor, _LINEAR),
+    "HogwildClassifierCV": Schema(HogwildClassifierCV, _CLASSIFIER | _SEARCH),
+    "HogwildRegressorCV": Schema(HogwildRegressorCV, _LINEAR | _SEARCH),
     "MatrixCompletion": Schema(MatrixCompletion, _COMPLETION),
     "Choices": Schema(Choices, _plain("pairs later")),
     "Factors": Schema(Factors, _plain("users items user_bias item_bias")),
@@ -106,7 +110,7 @@ def save_model(model: Any, path: str | os.PathLike[str], *, resumable: bool = Tr
     """Write a fitted estimator. The file at `path` is replaced whole, or not at all.
 
     With `resumable=False`, the state that only `partial_fit` needs is left out. A callback, or a
-    `random_state` that is not a number, is saved as None.
+    `random_state`, `cv` or `scoring` that is not a number or a name, is saved as None.
     """
     if not isinstance(model, BaseEstimator) or _name_of(model) is None:
         known = ", ".join(name for name in SCHEMAS if issubclass(SCHEMAS[name].kind, BaseEstimator))
@@ -193,7 +197,7 @@ class _Writer(NamedTuple):
         if not issubclass(kind, BaseEstimator):
             return {"record": name, "fields": fields}
         parameters = {key: getattr(value, key) for key in kind._get_param_names()}
-        for key in "callback", "random_state":
+        for key in "callback", "random_state", "cv", "scoring":
             if key in parameters and not np.isscalar(parameters[key]):
                 parameters[key] = None
         parameters = {key: self.encode(item) for key, item in parameters.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -23,6 +23,17 @@ from hogwild.linear.predictor import LinearPredictor
 from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.base import LinearSolver
 from hogwild.linear.solvers.sgd import Schedule
+
+
+class Prepared(NamedTuple):
+    """The user's data, validated, encoded and planned for."""
+
+    layout: planner.Layout
+    features: np.ndarray | None  # the feature in each of the layout's columns, if they differ
+    encoded: Targets
+    offset: float  # that was taken out of the targets
+    total_weight: float  # before the weights were scaled to a mean of 1
+    held: np.ndarray | None  # the weights of the rows that judge early stopping
 
 
 class LinearModel(LinearPredictor):
@@ -78,12 +89,14 @@ class LinearModel(LinearPredictor):
     def _n_outputs(self) -> int:
         return 1
 
+    def _alpha(self, total_weight: float) -> float:
+        return self.alpha if self.C is None else 1 / (self.C * (total_weight or 1))
+
     def _problem(self, matrix: Matrix, encoded: Targets, total_weight: float = 0.0) -> Problem:
         """`total_weight` is the sum of all the user's weights, if `encoded` has other ones."""
         ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         total = encoded.total_weight
-        alpha = self.alpha if self.C is None else 1 / (self.C * (total_weight or total or 1))
-        alpha = float(alpha) if self.penalty else 0.0
+        alpha = float(self._alpha(total_weight or total)) if self.penalty else 0.0
         examples = Examples(
             matrix,
             validation.read_only(encoded.values),
@@ -112,37 +125,41 @@ class LinearModel(LinearPredictor):
         self._validate_params()
         progress, rng = Progress(self.verbose), self._rng()
         with self._unchanged_on_error() as previous, host.one_blas_thread():
-            matrix, features = self._read(X, reset=True, training=True)
-            weights = targets.sample_weights(sample_weight, matrix.n_rows)
-            if len(weights) and not weights.any():
-                raise ValueError(
-                    "Sample weights must contain at least one non-zero number; all are zero"
-                )
-            encoded, offset = self._targets(y, weights, matrix.n_rows)
-            held = None
-            if self.early_stopping:
-                kept, held = targets.hold_out(encoded, self.validation_fraction, rng)
-                encoded = encoded._replace(weights=kept)
-            total_weight = encoded.total_weight
-            if len(encoded.weights):  # a mean of 1 keeps SGD's steps apart from their scale
-                encoded = encoded._replace(weights=encoded.weights / encoded.weights.mean())
-
-            resources = self._resources()
-            if self.solver == "gd":
-                resources = replace(resources, hot_features=0)
-            layout = planner.arrange(
-                matrix, encoded.weights, resources, encoded.width, ordered=features is not None
-            )
-            if layout.origin is not None:
-                features = layout.origin if features is None else features[layout.origin]
-            problem = self._problem(layout.matrix, encoded, total_weight)
-            start = self._starting_point(previous, problem, features, offset)
-            solver = choice.choose(self._request(), problem, layout, rng, start)
-            if held is not None:
-                judge = self._problem(layout.matrix, encoded._replace(weights=held))
+            data = self._prepare(X, y, sample_weight, rng)
+            problem = self._problem(data.layout.matrix, data.encoded, data.total_weight)
+            start = self._starting_point(previous, problem, data.features, data.offset)
+            solver = choice.choose(self._request(), problem, data.layout, rng, start)
+            if data.held is not None:
+                judge = self._problem(data.layout.matrix, data.encoded._replace(weights=data.held))
                 solver = choice.with_held_out(solver, judge)
-            self._solve(solver, progress, features, offset)
+            self._solve(solver, progress, data.features, data.offset)
         return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator) -> Prepared:
+        matrix, features = self._read(X, reset=True, training=True)
+        weights = targets.sample_weights(sample_weight, matrix.n_rows)
+        if len(weights) and not weights.any():
+            raise ValueError(
+                "Sample weights must contain at least one non-zero number; all are zero"
+            )
+        encoded, offset = self._targets(y, weights, matrix.n_rows)
+        held = None
+        if self.early_stopping:
+            kept, held = targets.hold_out(encoded, self.validation_fraction, rng)
+            encoded = encoded._replace(weights=kept)
+        total_weight = encoded.total_weight
+        if len(encoded.weights):  # a mean of 1 keeps SGD's steps apart from their scale
+            encoded = encoded._replace(weights=encoded.weights / encoded.weights.mean())
+
+        resources = self._resources()
+        if self.solver == "gd":
+            resources = replace(resources, hot_features=0)
+        layout = planner.arrange(
+            matrix, encoded.weights, resources, encoded.width, ordered=features is not None
+        )
+        if layout.origin is not None:
+            features = layout.origin if features is None else features[layout.origin]
+        return Prepared(layout, features, encoded, offset, total_weight, held)
 
     def _starting_point(
         self, previous: dict[str, Any], problem: Problem, features: np.ndarray | None, offset: float
@@ -201,12 +218,17 @@ class LinearModel(LinearPredictor):
             advice = "Raise max_iter, or use solver='auto'." if textbook else "Raise max_iter."
             warn_unfinished(self.n_iter_, self.gap_, self.tol or 0.0, advice, stacklevel=3)
 
+    def _hold(
+        self, model: np.ndarray, n_outputs: int, features: np.ndarray | None, offset: float
+    ) -> None:
+        table = lanes.unpack(model, n_outputs)
+        self._coefficients = Coefficients.of(self.n_features_in_, features, table[N_GLOBALS:])
+        self.intercept_ = table[INTERCEPT_ROW].astype(float) + offset
+
     def _adopt(
         self, solver: LinearSolver, loop: Loop, features: np.ndarray | None, offset: float
     ) -> None:
-        table = lanes.unpack(loop.model, solver.problem.n_outputs)
-        self._coefficients = Coefficients.of(self.n_features_in_, features, table[N_GLOBALS:])
-        self.intercept_ = table[INTERCEPT_ROW].astype(float) + offset
+        self._hold(loop.model, solver.problem.n_outputs, features, offset)
         self.n_iter_, self.objective_, self.gap_ = loop.n_iter, loop.objective, loop.gap
         self.history_, self.plan_ = loop.progress.history, solver.plan
         self.solver_ = solver.name
