@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from hogwild.engine import replicas
 from hogwild.engine.epoch import Epoch, Rule
 from hogwild.engine.order import Order
 from hogwild.engine.plan import Plan
 from hogwild.engine.simulation import Simulation
-from hogwild.engine.weights import N_GLOBALS, STRIPE, Replicas, Weights
+from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.kernels import lanes, threads
 
 _SCRATCH_ROWS = 32  # more than any rule needs, so that two threads never share a cache line
@@ -26,11 +27,11 @@ class Engine:
     """Runs epochs on a table from `new_table`.
 
     With replicas it works on a copy, so read the result from `table`, or from its two parts
-    `globals` and `weights`.
+    `globals` and `weights`. A rule that needs more scratch than usual asks for `scratch_rows`.
     """
 
-    def __init__(self, plan: Plan, table: np.ndarray) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, table: np.ndarray, scratch_rows: int = 0) -> None:
+        self.plan, self._scratch_rows = plan, scratch_rows
         self.ticks = 0
         self.merged_floats = 0
         n_threads, shape, n_rows = plan.n_threads, table.shape[1:], len(table)
@@ -55,23 +56,15 @@ class Engine:
             atomic_globals=racing and not n_hot,
         )
         row = math.prod(shape)
-        self._replicas = Replicas(
-            floats=table.reshape(-1),
-            size=hot_rows * row,
-            first=first * row,
-            stride=self._stride * row,
-            bases=np.empty((n_threads, self._stride * row), table.dtype),
-            gains=np.empty(0, table.dtype),
-            locks=np.zeros((hot_rows * row // STRIPE + 2) * lanes.CACHE_LINE, np.uint8),
-            joined=np.zeros(n_threads, bool),
-        )
+        own = table[first : first + n_threads * self._stride].reshape(n_threads, self._stride * row)
+        self._replicas = replicas.new_replicas(table[:hot_rows].reshape(-1), own)
         self._locks = np.zeros(n_rows, np.uint8) if racing and plan.mode == "locked" else None
-        scratch = lanes.zeros(n_threads * _SCRATCH_ROWS, shape, table.dtype)
-        self._scratch = scratch.reshape(n_threads, _SCRATCH_ROWS, *shape)
+        scratch = lanes.zeros(n_threads * (_SCRATCH_ROWS + scratch_rows), shape, table.dtype)
+        self._scratch = scratch.reshape(n_threads, -1, *shape)
 
     def replanned(self, plan: Plan) -> "Engine":
         """An engine that carries on from this one's weights and counts."""
-        engine = Engine(plan, self.table)
+        engine = Engine(plan, self.table, self._scratch_rows)
         engine.ticks, engine.merged_floats = self.ticks, self.merged_floats
         return engine
 
@@ -101,7 +94,6 @@ class Engine:
             self._locks,
             self._scratch,
         )
-        self._replicas.joined[:] = False
         cost = term_cost * order.length
         if not self._stride:  # short enough that every thread gets several
             grain = max(period, _UNREPLICATED_GRAIN)
@@ -111,8 +103,10 @@ class Engine:
         else:
             n_threads = min(plan.n_threads, max(order.length - 1, 0) // period + 1)
             threads.run(epoch, order.length, n_threads, cost, period)
+        if self._stride:
+            replicas.settle(self._replicas, plan.real_threads)
         self.ticks += order.length
-        self.merged_floats += self._replicas.size * (order.length // period + plan.n_threads)
+        self.merged_floats += len(self._replicas.first) * (order.length // period + plan.n_threads)
 
     def _simulation(self, epoch: Epoch, period: int) -> Simulation:
         plan = self.plan

@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hogwild.engine.order import Order
-from hogwild.engine.weights import Replicas, Weights
+from hogwild.engine.replicas import Replicas
+from hogwild.engine.weights import Weights
 from hogwild.kernels.intrinsics import acquire, release
 from hogwild.kernels.jit import compiled, inlined
 
@@ -62,7 +63,7 @@ class Epoch(NamedTuple):
         rule, order, scratch = self.rule, self.order, self.scratch[thread]
         weights = self.weights.moved(thread * self.view_stride)
         if self.view_stride:
-            self.replicas.join(thread)
+            self.replicas.refresh(thread)
         for position in range(start, stop):
             rule.look_ahead(order, position, weights)
             term = order.term_at(position)
@@ -71,4 +72,4 @@ class Epoch(NamedTuple):
                 rule.write(term, weights, scratch)
             _unlock(self.locks, rule, term)
         if self.view_stride:
-            self.replicas.merge(thread, True)
+            self.replicas.post(thread)

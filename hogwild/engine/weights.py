@@ -1,15 +1,13 @@
-"""A thread's view of the weights, and the private replicas behind it."""
+"""A thread's view of the weights: its replica of the hot ones, and the shared tail."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.kernels.intrinsics import acquire, release
 from hogwild.kernels.jit import compiled, inlined
-from hogwild.kernels.lanes import CACHE_LINE, Value, add, add_atomically, load, store
+from hogwild.kernels.lanes import Value, add, add_atomically, load
 
 N_GLOBALS = 2  # coordinates -2 and -1: what every term touches, such as an intercept
-STRIPE = 4096  # floats under one merge lock: lock traffic against threads that merge at once
 
 
 @inlined
@@ -69,54 +67,3 @@ class Weights(NamedTuple):
 def plain(table: np.ndarray, start: int) -> Weights:
     """An array that no other thread writes, from row `start` on."""
     return Weights(table, start, None, None, False)
-
-
-@inlined
-def _scaled(change: float, gains: np.ndarray, i: int) -> float:
-    return change * load(gains, i, 0) if len(gains) else change
-
-
-@compiled
-class Replicas(NamedTuple):
-    """Each thread's copy of the first `size` floats of the table, and what it last merged."""
-
-    floats: np.ndarray  # the whole table, flat
-    size: int
-    first: int
-    stride: int
-    bases: np.ndarray
-    gains: np.ndarray  # the share of each float's change that is merged; empty for all of it
-    locks: np.ndarray
-    joined: np.ndarray
-
-    def join(self, thread: int) -> None:
-        """Refresh a replica on its thread's first turn in an epoch."""
-        if not self.joined[thread]:
-            self.joined[thread] = True
-            self.merge(thread, False)
-
-    def merge(self, thread: int, publish: bool) -> None:
-        """Add a replica's changes to the shared weights, and take theirs.
-
-        Each stripe's lock is held until the next is taken. Threads thus merge side by side but
-        never overtake, and none sees half of another's changes.
-        """
-        shared, own, base = (
-            self.floats,
-            self.floats[self.first + thread * self.stride :],
-            self.bases[thread],
-        )
-        lock = 0
-        acquire(self.locks, lock)
-        for start in range(0, self.size, STRIPE):
-            for i in range(start, min(start + STRIPE, self.size)):
-                value = load(shared, i, 0)
-                if publish:
-                    value += _scaled(load(own, i, 0) - load(base, i, 0), self.gains, i)
-                    store(shared, i, 0, value)
-                store(own, i, 0, value)
-                store(base, i, 0, value)
-            acquire(self.locks, lock + CACHE_LINE)
-            release(self.locks, lock)
-            lock += CACHE_LINE
-        release(self.locks, lock)
