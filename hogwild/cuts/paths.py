@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.cuts.graph import Graph
-from hogwild.kernels import threads
-from hogwild.kernels.intrinsics import fetch_add
+from hogwild.kernels import lanes, threads
 from hogwild.kernels.jit import compiled
 
 _SOURCE, _FREE, _SINK = 1, 0, -1  # the kinds of tree
@@ -26,7 +25,10 @@ _STEPS_PER_EPOCH = 2**27  # about a second: how soon Ctrl-C is seen against regr
 
 
 class Paths:
-    """A maximum flow, from epoch to epoch. `flows` are those to start from, if any."""
+    """A maximum flow, from epoch to epoch. `flows` are those to start from, if any.
+
+    `excess` must allow for those flows, and is changed in place.
+    """
 
     def __init__(
         self,
@@ -41,23 +43,20 @@ class Paths:
         arc = np.uint32 if 2 * n_edges < 2**32 else np.int64
         starts = np.zeros(n_nodes + 1, arc)
         np.cumsum(graph.degrees, out=starts[1:])
-        arcs = _Arcs(
-            starts,
-            np.empty(2 * n_edges, np.uint32),
-            np.empty(2 * n_edges, arc),
-            np.empty(2 * n_edges),
-        )
+        heads, reverse, spare = (lanes.zeros(2 * n_edges, (), t) for t in (np.uint32, arc, float))
+        arcs = _Arcs(starts, heads, reverse, spare)
         flows = np.empty(0, np.float32) if flows is None else flows
         task = _LinkArcs(graph.ends, graph.weights, flows, starts.copy(), arcs)
-        threads.run(task, n_edges, n_threads, 4 * n_edges)
+        threads.run(task, n_edges, 1, 4 * n_edges)  # more threads would need slow atomic adds
         self._trees = _Trees(
             arcs,
             excess,
             kinds=np.empty(n_nodes, np.int8),
             parents=np.empty(n_nodes, np.uint32),
             parent_arcs=np.empty(n_nodes, arc),
+            cursors=starts[:-1].copy(),
             depths=np.empty(n_nodes, np.uint32),
-            stamps=np.empty(n_nodes, np.int64),
+            stamps=np.empty(n_nodes, np.uint32),
             queue=np.empty(n_nodes, np.uint32),
             queued=np.empty(n_nodes, bool),
             orphans=np.empty(n_nodes, np.uint32),
@@ -99,6 +98,10 @@ class _Arcs(NamedTuple):
     def leaving(self, node: int) -> range:
         return range(np.intp(self.starts[node]), np.intp(self.starts[node + 1]))
 
+    def after(self, arc: int, node: int) -> int:
+        """The node's next arc, going round."""
+        return arc + 1 if arc + 1 < self.starts[node + 1] else self.starts[node]
+
     def outward(self, arc: int, kind: int) -> int:
         """For an arc from parent to child in this kind of tree, the one that flow takes."""
         return arc if kind == _SOURCE else self.reverse[arc]
@@ -124,7 +127,8 @@ class _LinkArcs(NamedTuple):
         arcs = self.arcs
         for edge in range(start, stop):
             u, v = self.ends[edge, 0], self.ends[edge, 1]
-            there, back = fetch_add(self.next_arcs, u, 1), fetch_add(self.next_arcs, v, 1)
+            there, back = self.next_arcs[u], self.next_arcs[v]
+            self.next_arcs[u], self.next_arcs[v] = there + 1, back + 1
             weight = np.float64(self.weights[edge])
             flow = self.flows[edge] if len(self.flows) else 0.0
             arcs.heads[there], arcs.reverse[there], arcs.spare[there] = v, back, weight - flow
@@ -152,6 +156,7 @@ class _Trees(NamedTuple):
     kinds: np.ndarray
     parents: np.ndarray
     parent_arcs: np.ndarray  # the arc between a node and its parent that flow takes
+    cursors: np.ndarray  # where a node's last search stopped: a hub must not start over each time
     depths: np.ndarray
     stamps: np.ndarray  # the number of the path after which a node's depth was last known
     queue: np.ndarray  # a ring of the nodes from which a tree may grow
@@ -160,15 +165,8 @@ class _Trees(NamedTuple):
     totals: np.ndarray  # each thread's flow, and whether it left paths unfilled
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        nodes, front, back = _Range(start, stop), start, start
-        for node in range(start, stop):
-            self.kinds[node] = np.sign(self.excess[node])
-            self.parents[node], self.depths[node], self.stamps[node] = _ROOT, 0, 0
-            self.queued[node], self.queue[node] = False, node
-        for node in range(start, stop):
-            if self.kinds[node] != _FREE:
-                back = self.enqueue(node, nodes, back)
-
+        nodes = _Range(start, stop)
+        front, back = start, self.plant(nodes)
         n_paths, steps_left = 0, _STEPS_PER_EPOCH
         while self.queued[self.queue[front]] and steps_left > 0:
             node = self.queue[front]
@@ -186,6 +184,26 @@ class _Trees(NamedTuple):
                 place += 1
             steps_left -= 1 + length + last - start
         self.totals[thread, 1] += steps_left <= 0
+
+    def plant(self, nodes: _Range) -> int:
+        """Make a root of each source and sink, and queue those next to another kind.
+
+        Like `enqueue`, it returns the back of the queue.
+        """
+        for node in range(nodes.start, nodes.stop):
+            self.kinds[node] = int(self.excess[node] > 0) - int(self.excess[node] < 0)
+        back = nodes.start
+        for node in range(nodes.start, nodes.stop):
+            self.parents[node], self.depths[node], self.stamps[node] = _ROOT, 0, 0
+            self.queued[node], self.queue[node] = False, node
+            if self.kinds[node] == _FREE:
+                continue
+            for arc in self.arcs.leaving(node):
+                other = self.arcs.heads[arc]
+                if self.kinds[other] != self.kinds[node] and nodes.holds(other):
+                    back = self.enqueue(node, nodes, back)
+                    break
+        return back
 
     def enqueue(self, node: int, nodes: _Range, back: int) -> int:
         if self.queued[node]:
@@ -206,19 +224,23 @@ class _Trees(NamedTuple):
         arcs, kind = self.arcs, self.kinds[node]
         if kind == _FREE:
             return -1, back
-        for arc in arcs.leaving(node):
+        arc = self.cursors[node] - 1
+        for _ in arcs.leaving(node):
+            arc = arcs.after(arc, node)
             other = arcs.heads[arc]
             if not nodes.holds(other):
                 continue
+            # A neighbour in the same kind of tree moves here only if that brings it nearer a root.
             if self.kinds[other] == kind and not (
                 self.depths[other] > self.depths[node] + 1
                 and self.stamps[other] <= self.stamps[node]
             ):
-                continue  # or else this node offers it a shorter way to a root
+                continue
             link = arcs.outward(arc, kind)
             if arcs.spare[link] <= 0:
                 continue
             if self.kinds[other] == -kind:
+                self.cursors[node] = arc
                 return link, back
             if self.kinds[other] == _FREE:
                 self.kinds[other], back = kind, self.enqueue(other, nodes, back)
@@ -226,7 +248,10 @@ class _Trees(NamedTuple):
         return -1, back
 
     def fill(self, bridge: int, last: int) -> tuple[float, int, int]:
-        """Send all that fits along the path through this arc. Returns that, and its length."""
+        """Send all that fits along the path through this arc.
+
+        Returns that amount, the path's length, and where the list of orphans now ends.
+        """
         arcs = self.arcs
         ends = arcs.heads[arcs.reverse[bridge]], arcs.heads[bridge]
         amount, length = arcs.spare[bridge], 0
@@ -265,12 +290,17 @@ class _Trees(NamedTuple):
     def adopt(self, orphan: int, nodes: _Range, now: int) -> bool:
         """Attach an orphan to the neighbour that is nearest to a root, if any can reach one."""
         arcs, kind, best, least = self.arcs, self.kinds[orphan], 0, _FAR
-        for arc in arcs.leaving(orphan):
+        arc = self.cursors[orphan] - 1
+        for _ in arcs.leaving(orphan):
+            arc = arcs.after(arc, orphan)
             other = arcs.heads[arc]
             depth = self.depth(other, now) if self.could_feed(other, arc, kind, nodes) else _FAR
             if depth < least:
                 best, least = arc, depth
+            if depth < max(self.depths[orphan], 1):  # as good as the parent that it lost
+                break
         if least < _FAR:
+            self.cursors[orphan] = best
             self.attach(orphan, arcs.heads[best], arcs.inward(best, kind))
         return least < _FAR
 

@@ -16,8 +16,7 @@ from hogwild.engine.progress import relative_gap
 # that much of the flow runs between neighbours. Elsewhere paths are faster from the start.
 _LOCAL_FLOW = 0.07  # of the edges' weight
 _SAMPLED_EDGES = 4096
-_LOCK_FREE_EPOCHS = 12  # cheap epochs that may end the cut, against those that only delay the paths
-_GAP_FALL = 0.7  # the factor by which one such epoch is expected to shrink the gap
+_GAP_FALL = 0.6  # the factor by which the gap must shrink between checks, or paths take over
 _PATH_COST = 30.0  # for each edge of an easy cut, in visits to a non-zero
 
 
@@ -33,7 +32,7 @@ class TwoLabels(Solver):
     def __init__(
         self, graph: Graph, costs: Costs, resources: Resources, rng: np.random.Generator, tol: float
     ) -> None:
-        self._graph, self._costs, self._tol = graph, costs, tol
+        self._graph, self._costs, self._gap = graph, costs, math.inf
         self._method: Relaxation | Paths
         self._stalled: Found | None = None
         if _is_local(graph, costs, rng):
@@ -66,11 +65,10 @@ class TwoLabels(Solver):
         method, self.model = self._method, self._method.labels
         reached = energy(self._graph, self._costs, self.model, self.plan.real_threads)
         if isinstance(method, Paths):
-            return Reading(
-                reached, reached if method.finished else self._first_bound + method.carried
-            )
-        found, epochs_left = method.check(), _LOCK_FREE_EPOCHS - method.n_epochs
-        last_gap = relative_gap(reached, found.bound) * _GAP_FALL**epochs_left
-        if method.wants_check and last_gap > self._tol:
-            self._stalled = found
+            bound = reached if method.finished else self._first_bound + method.carried
+            return Reading(reached, bound)
+        found = method.check()
+        if method.wants_check:
+            before, self._gap = self._gap, relative_gap(reached, found.bound)
+            self._stalled = None if self._gap < _GAP_FALL * before else found
         return Reading(reached, found.bound)
