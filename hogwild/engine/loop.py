@@ -59,6 +59,7 @@ class Loop:
     min_gain: float = 0.0
     warm_up: int = 0
     callback: Callable[[Check], bool | None] | None = None
+    certify: bool = True  # if not, the solver's own estimate of its gap can end the fit
 
     def __post_init__(self) -> None:
         self.n_iter, self.objective, self.bound = 0, math.nan, math.nan
@@ -94,6 +95,9 @@ class Loop:
         if not sound or epoch <= self.warm_up:
             self._last_gain = epoch
         self.n_iter = epoch
+        if not self.certify and self.solver.expected_gap() <= (self.tol or 0.0):
+            self._best = None
+            return True
         if not self._is_due(epoch):
             return False
         self._next_check = math.ceil(_CHECK_SPACING * epoch)

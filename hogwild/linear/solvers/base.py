@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hogwild.engine.loop import Reading, Solver
 from hogwild.engine.plan import Plan
 from hogwild.kernels import threads
@@ -19,6 +21,11 @@ class LinearSolver(Solver):
         """Unless threads share weights, they only split the passes."""
         n_threads = threads.threads_for(self.problem.matrix.cost, self.problem.n_threads)
         return Plan(self.problem.mode, n_threads)
+
+    @property
+    def duals(self) -> np.ndarray | None:
+        """Each row's, if the solver keeps them. A fit of the same rows can start from them."""
+        return None
 
     @property
     def work(self) -> tuple[float, int]:

@@ -51,12 +51,13 @@ def choose(
     layout: Layout,
     rng: np.random.Generator,
     start: np.ndarray | None,
+    duals: np.ndarray | None = None,
 ) -> LinearSolver:
     tol = request.tol
 
     def sdca(problem: Problem, start: np.ndarray | None) -> LinearSolver:
         dtype = precision.initial(problem, layout.columns, tol)
-        return Sdca(problem, layout.columns, layout.plan, rng, start, dtype, tol)
+        return Sdca(problem, layout.columns, layout.plan, rng, start, dtype, tol, duals=duals)
 
     def first() -> LinearSolver:
         # Targets may differ in scale, so one stiffness would not suit them all.
@@ -128,6 +129,10 @@ class _Handover(LinearSolver):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self._solver.name
+
+    @property
+    def duals(self) -> np.ndarray | None:
+        return self._solver.duals
 
     @property
     def plan(self) -> Plan:

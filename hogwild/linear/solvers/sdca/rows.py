@@ -65,7 +65,9 @@ class Ascent(Duals):
         super().__init__(problem, lanes.zeros(n_rows, problem.shape, dtype))
         self._rng, self._undoable = rng, undoable
         self._lean, self._square = lanes.zeros(n_rows, own, dtype), lanes.zeros(n_rows, own, dtype)
-        self._residual = np.empty(n_rows, dtype)
+        self._residual = np.zeros(n_rows, dtype)
+        weights = problem.examples.weights  # held-out rows have none, and need no visit
+        self._counted = np.empty(0, np.int64) if weights.all() else np.flatnonzero(weights)
         self._saved = np.empty_like(self.values)
         self._passes = 0.0
         self.engine = Engine(plan, problem.new_table(dtype))
@@ -119,7 +121,9 @@ class Ascent(Duals):
         # On small data the Python between epochs costs more than a few passes, which save epochs.
         spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)
         for _ in range(math.ceil(rounds)):
-            rows = order.shuffled(n_rows, self._rng)._replace(length=math.ceil(share * n_rows))
+            count = len(self._counted) or n_rows
+            rows = order.shuffled(count, self._rng)
+            rows = rows._replace(length=math.ceil(share * count), subset=self._counted)
             self.engine.run(rule, rows, problem.row_cost)
             self._passes += share
             rule = rule._replace(rescaled=False)

@@ -58,6 +58,7 @@ class Sdca(LinearSolver):
         dtype: np.dtype,
         tol: float | None,
         new_ascent: NewAscent | None = None,
+        duals: np.ndarray | None = None,
     ) -> None:
         self.problem, self._columns, self._rng = problem, columns, rng
         self._new_ascent = new_ascent or (lambda plan, dtype: Ascent(problem, plan, dtype, rng))
@@ -66,7 +67,7 @@ class Sdca(LinearSolver):
         self._epochs = self._misses = 0
         self._travels: deque[float] = deque(maxlen=_REVIEW_EVERY)
         self._estimate, self._optimism = math.inf, 1.0
-        self.restart(plan, dtype, start)
+        self.restart(plan, dtype, start, duals)
 
     def restart(
         self, plan: Plan, dtype: np.dtype, start: np.ndarray | None, duals: np.ndarray | None = None
@@ -102,6 +103,10 @@ class Sdca(LinearSolver):
     @property
     def plan(self) -> Plan:
         return self.ascent.plan
+
+    @property
+    def duals(self) -> np.ndarray:
+        return cast(Ascent, self.ascent).values
 
     @property
     def work(self) -> tuple[float, int]:
