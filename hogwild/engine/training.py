@@ -73,7 +73,7 @@ def train(
     rng = order.generator(0 if n_workers and random_state is None else random_state)
     solver = _RuleSolver(rule, matrix, weights, resources, rng)
     patience = None if tol is None else _PATIENCE
-    loop = Loop(solver, Progress(verbose), None, max_iter, patience, tol or 0.0, callback)
+    loop = Loop(solver, Progress(verbose), None, max_iter, patience, tol or 0.0, 0, callback)
     try:
         loop.run()
     except KeyboardInterrupt:
