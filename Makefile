@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 BENCH := $(BIN)/pytest benchmarks --benchmark-quiet --timeout 0 $(if $(FILE),--file $(FILE)) $(OPTIONS)
 
-.PHONY: demo test lint test-realdata test-packaging test-huge test-lowest peers bench bench-full
+.PHONY: demo test lint test-realdata test-packaging test-huge test-lowest test-bounds peers bench bench-full
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Kernels run unchecked. This compiles them again with every index checked, and leaves out the
+# files that only reach the same kernels through other processes.
+test-bounds: .venv/installed
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(foreach name,cli docs hosts,--ignore tests/test_$(name).py)
+
 test-realdata test-packaging test-huge: test-%: .venv/installed
 	$(PYTEST) -m $*
 
@@ -41,7 +46,8 @@ test-lowest: .venv/installed
 peers: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[peers]'
 
+# ONLY picks benchmarks by name, and keeps the others' results. A failure still leaves a report.
 bench bench-full: .venv/installed
-	rm -rf build/benchmarks
-	$(BENCH) $(if $(findstring full,$@),--full)
-	$(BIN)/python -m benchmarks.report
+	$(if $(ONLY),,rm -rf build/benchmarks)
+	$(BENCH) $(if $(findstring full,$@),--full) -k '$(ONLY)'; \
+		status=$$?; $(BIN)/python -m benchmarks.report && exit $$status

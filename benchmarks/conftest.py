@@ -5,9 +5,11 @@ import json
 import re
 
 import pytest
+from sklearn.preprocessing import normalize
 
 from benchmarks import corpora, generators
 from benchmarks.report import RESULTS
+from benchmarks.timing import BUILD, Timing
 
 
 def pytest_addoption(parser):
@@ -22,20 +24,33 @@ def size(request):
     return lambda count: count if request.config.getoption("--full") else count // 4
 
 
+def unit_rows(X, y):
+    return normalize(X), y
+
+
 @pytest.fixture(scope="session")
 def _loader(request, size):
     option = request.config.getoption
     makers = {
-        "text-like": lambda: generators.text_like(size(677_000)),
+        "text-like": lambda: generators.text_like(size(400_000), 60_000),
+        "count-like": lambda: generators.text_like(size(100_000), 1_000_000, 60, tfidf=False),
         "click-like": lambda: generators.click_like(size(1_000_000), size(500_000)),
+        "unit clicks": lambda: unit_rows(*generators.click_like(size(400_000), 2**21, 24)),
+        "sample": lambda: corpora.two_classes(BUILD.parent / "data/wordnet.train.svm"),
+        "flights": corpora.flights,
+        "yeast": corpora.yeast,
+        "dna": lambda: corpora.svmlight("dna.scale"),
+        "housing": lambda: corpora.svmlight("housing_scale"),
+        "abalone": lambda: corpora.svmlight("abalone"),
         "IMDB": corpora.imdb,
         "WordNet": corpora.wordnet,
         "news20": corpora.news20,
         "CLINC150": corpora.clinc150,
-        "a9a": lambda: corpora.svmlight("a9a"),
         "RCV1": lambda: corpora.rcv1(download=option("--full") and not option("--offline")),
         "your file": lambda: corpora.two_classes(option("--file")),
     }
+    for name, file in corpora.TWO_CLASSES.items():
+        makers[name] = lambda file=file: corpora.two_classes(corpora.locate(f"svmlight/{file}"))
     return functools.cache(lambda name: makers[name]())
 
 
@@ -65,15 +80,13 @@ def record(request):
         "rows": rows,
         "full": request.config.getoption("--full"),
     }
-    (RESULTS / f"{re.sub(r'[^A-Za-z0-9]', '_', request.node.name)}.json").write_text(
-        json.dumps(result)
-    )
+    name = re.sub(r"[^A-Za-z0-9]", "_", f"{request.node.path.stem} {request.node.name}")
+    (RESULTS / f"{name}.json").write_text(json.dumps(result))
 
 
 @pytest.fixture
 def ours(benchmark):
     """Times our side with pytest-benchmark, once compiled. Returns the timing and the result."""
-    from benchmarks.timing import Timing
 
     def run(function, rounds=3):
         result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=1)

@@ -6,16 +6,32 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Memory
 from scipy import sparse
 from sklearn.datasets import fetch_rcv1
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import hogwild
+from benchmarks.timing import BUILD
+
+TWO_CLASSES = {
+    "a9a": "a9a",
+    "w8a": "w8a.xz",
+    "mushrooms": "mushrooms",
+    "Reuters": "example1.train",
+    "heart": "heart_scale",
+    "breast-cancer": "breast-cancer",
+    "svmguide1": "svmguide1",
+}
+
+
+def is_present():
+    return "HOGWILD_DATA" in os.environ
 
 
 def locate(name):
-    if "HOGWILD_DATA" not in os.environ:
+    if not is_present():
         raise FileNotFoundError(f"set HOGWILD_DATA to the folder that holds {name}")
     return Path(os.environ["HOGWILD_DATA"]) / name
 
@@ -25,7 +41,12 @@ def svmlight(name, **options):
 
 
 def _tfidf(name, **options):
-    with lzma.open(locate(f"text/{name}.tsv.xz"), "rt", encoding="utf-8", newline="\n") as lines:
+    return _vectorise(locate(f"text/{name}.tsv.xz"), options)
+
+
+@Memory(BUILD / "corpora", verbose=0).cache
+def _vectorise(path, options):
+    with lzma.open(path, "rt", encoding="utf-8", newline="\n") as lines:
         labels, texts = zip(*(line.split("\t", 1) for line in lines), strict=True)
     X = TfidfVectorizer(dtype=np.float32, **{"sublinear_tf": True, **options}).fit_transform(texts)
     return X, np.unique(labels, return_inverse=True)[1]
@@ -63,6 +84,13 @@ def clinc150():
 def news20():
     """Raw word counts, as the file has them."""
     return svmlight("news20.bz2")
+
+
+def yeast():
+    """One of its 14 labels, the second, which about two rows in five have."""
+    X, labels = svmlight("yeast_train.txt", multilabel=True)
+    second = np.unique(np.concatenate(labels))[1]
+    return X, np.array([1 if second in row else -1 for row in labels])
 
 
 def ratings(name):

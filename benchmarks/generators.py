@@ -25,8 +25,8 @@ def _labels(rng, X, sharpness, offset):
     return np.where(rng.random(len(scores)) < expit(scores), 1, -1)
 
 
-def text_like(n_rows=677_000, n_features=47_000, words=100, seed=0):
-    """Unit-length tf-idf rows of Zipf words. The defaults give RCV1's shape, 75 non-zeros a row."""
+def text_like(n_rows=677_000, n_features=47_000, words=100, seed=0, tfidf=True):
+    """Unit-length tf-idf rows of Zipf words, or their counts. The defaults give RCV1's shape."""
     rng = np.random.default_rng(seed)
     lengths = 1 + rng.lognormal(np.log(words) - 0.18, 0.6, n_rows).astype(np.int64)
     indptr = np.concatenate([[0], np.cumsum(lengths)])
@@ -35,7 +35,7 @@ def text_like(n_rows=677_000, n_features=47_000, words=100, seed=0):
         (np.ones(len(columns), np.float32), columns, indptr), shape=(n_rows, n_features)
     )
     counts.sum_duplicates()
-    X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    X = TfidfTransformer(sublinear_tf=True).fit_transform(counts) if tfidf else counts
     return X, _labels(rng, X, sharpness=6.0, offset=0.0)
 
 

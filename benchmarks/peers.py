@@ -1,41 +1,39 @@
 """Other libraries' solvers for a task, each as a ladder of settings from cheap to thorough."""
 
+import functools
 import importlib.util
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn import linear_model, svm
 
-from benchmarks import wabbit
-from benchmarks.timing import CORES, measure
+from benchmarks.timing import CORES, once
 
-ITERATIONS = sorted({round(1.12**step) for step in range(6, 75)})
-TOLERANCES = (10 * 0.7 ** np.arange(55)).tolist()
-MODULES = {
-    "Snap ML": "snapml",
-    "LIBLINEAR": "liblinear",
-    "cyanure": "cyanure",
-    "skglm": "skglm",
-    "Vowpal Wabbit": "vowpalwabbit",
-}
+ITERATIONS = sorted({round(2 ** (step / 4)) for step in range(57)})
+TOLERANCES = [10 ** (1 - step / 4) for step in range(37)]
+_NARROW = 1000  # weights, up to which solvers that factorise a matrix are raced too
+_SMALL = 1_000_000  # non-zeros, up to which one thread may beat several
 
 
-@dataclass
-class Solver:
+class Solver(NamedTuple):
     name: str
     ladder: list
-    fit: Callable  # (setting, intercept scaling) -> (coef, intercept), or a call that reads them
+    fit: Callable  # (setting, intercept scaling) -> (coef, intercept)
     penalises_intercept: bool = False
-    setup: Callable = lambda scaling: 0.0  # seconds to bring CSR into the peer's own form
-
-
-def missing():
-    return [name for name, module in MODULES.items() if not importlib.util.find_spec(module)]
+    setup: Callable = lambda: 0.0  # prepares once, and returns the seconds of that which count
+    calls_blas: bool = False
 
 
 def _solution(model):
     return model.coef_, getattr(model, "intercept_", 0.0)
+
+
+def _threads(task):
+    """Each count that is worth a try, and its mark in a solver's name."""
+    return {CORES: ""} | ({1: " on one thread"} if task.X.size < _SMALL else {})
 
 
 def snap_ml(task):
@@ -46,184 +44,158 @@ def snap_ml(task):
         "hinge": snapml.SupportVectorMachine,
         "squared_error": snapml.LinearRegression,
     }
-    if task.many or task.penalty != "l2" or task.loss not in kinds:
+    if task.many or task.loss not in kinds:
         return
     X, y = task.X32, task.y.astype(np.float32)
+    kind = functools.partial(kinds[task.loss], regularizer=1 / task.C, tol=1e-30)
 
-    def fit(iterations, scaling):
-        options = {"fit_intercept": task.intercept, "intercept_scaling": scaling, "n_jobs": CORES}
-        model = kinds[task.loss](
-            regularizer=1 / task.C, max_iter=iterations, tol=1e-30, **options
-        ).fit(X, y)
-        return np.ravel(model.coef_), np.ravel(
-            model.intercept_
-        ) * scaling if task.intercept else 0.0
+    def dual(n_jobs, iterations, scaling):
+        options = {"fit_intercept": task.intercept, "intercept_scaling": scaling}
+        model = kind(max_iter=iterations, n_jobs=n_jobs, **options).fit(X, y)
+        return np.ravel(model.coef_), np.ravel(model.intercept_) * scaling if task.intercept else 0
 
-    yield Solver("Snap ML", ITERATIONS, fit, True)
+    def primal(n_jobs, iterations, scaling):
+        """Its own intercept comes back as 0 here, so it gets a constant column."""
+        constant = sparse.csc_matrix(np.full((len(y), 1), scaling * task.intercept, np.float32))
+        model = kind(max_iter=iterations, n_jobs=n_jobs, penalty="l1", dual=False)
+        weights = np.ravel(model.fit(sparse.hstack([X.tocsc(), constant]), y).coef_)
+        return weights[:-1], weights[-1] * scaling
+
+    fit = primal if task.penalty == "l1" else dual
+    for n_jobs, mark in _threads(task).items():
+        yield Solver(f"Snap ML{mark}", ITERATIONS, functools.partial(fit, n_jobs), True)
 
 
 def liblinear(task):
     from liblinear import liblinearutil as library
 
-    kinds = {"log_loss": (7, 0), "hinge": (3,), "squared_hinge": (1, 2), "squared_error": (12, 11)}
+    kinds = {
+        "l2": {
+            "log_loss": (0, 7),
+            "hinge": (3,),
+            "squared_hinge": (1, 2),
+            "squared_error": (11, 12),
+        },
+        "l1": {"log_loss": (6,), "squared_hinge": (5,)},
+    }[task.penalty].get(task.loss, ())
     if task.many and task.loss == "log_loss":  # it has no softmax
         return
-    problems, X, y = {}, task.X64, task.y.astype(float)
+    X, y = task.X64, task.y.astype(float)
+    cost = task.C / 2 if task.loss == "squared_error" else task.C
+    primal, serial = (0, 2, 5, 6, 11), (7, 12)
 
-    def setup(scaling):
-        if scaling not in problems:
-            problems[scaling] = measure(lambda: library.problem(y, X), rounds=2)
-        return min(problems[scaling][0].runs)
+    @functools.cache
+    def problem():
+        library.problem(y[:2], X[:2])  # it compiles
+        return once(lambda: library.problem(y, X), time.thread_time)
 
-    def solver(kind):
-        def fit(tolerance, scaling):
-            bias, threads = (
-                scaling if task.intercept else -1,
-                "" if kind in (7, 12) else f"-m {CORES}",
-            )
-            free = "-R" if task.intercept and kind in (0, 2, 6, 11) else ""
-            cost = task.C / 2 if task.loss == "squared_error" else task.C
-            model = library.train(
-                problems[scaling][1],
-                f"-q -s {kind} -c {cost} -p 0 -e {tolerance} -B {bias} {threads} {free}",
-            )
-            shape = X.shape[1] + task.intercept, len(task.classes) if task.many else 1
-            W = np.ctypeslib.as_array(model.w, shape).copy()
-            if task.loss != "squared_error":
-                W = W[:, np.argsort(model.get_labels())] if task.many else W * model.get_labels()[0]
-            return W[: X.shape[1]].T, W[-1] * scaling if task.intercept else 0.0
+    def fit(options, tolerance, scaling):
+        bias = scaling if task.intercept else -1
+        rows = problem()[1]
+        if rows.bias != bias:
+            rows.set_bias(-1)  # it cannot go straight from one scaling to another
+        model = library.train(rows, f"-q {options} -c {cost} -p 0 -e {tolerance} -B {bias}")
+        shape = X.shape[1] + task.intercept, len(task.classes) if task.many else 1
+        W = np.ctypeslib.as_array(model.w, shape).copy()
+        if task.loss != "squared_error":
+            W = W[:, np.argsort(model.get_labels())] if task.many else W * model.get_labels()[0]
+        return W[: X.shape[1]].T, W[-1] * scaling if task.intercept else 0.0
 
-        return Solver(f"LIBLINEAR -s {kind}", TOLERANCES, fit, kind not in (0, 2, 6, 11), setup)
-
-    yield from map(solver, (6,) if task.penalty == "l1" else kinds[task.loss])
+    for kind in kinds:
+        for n_threads in [1] if kind in serial else _threads(task):
+            options = f"-s {kind}" + f" -m {n_threads}" * (n_threads > 1)
+            free = " -R" * (task.intercept and kind in primal)
+            run = functools.partial(fit, options + free)
+            yield Solver(f"LIBLINEAR {options}", TOLERANCES, run, not free, lambda: problem()[0])
 
 
 def scikit_learn(task):
-    shared = {"fit_intercept": task.intercept}
+    is_narrow = task.X.shape[1] * (len(task.classes) if task.many else 1) <= _NARROW
+    is_full = sparse.issparse(task.X) and task.X.size > np.prod(task.X.shape) / 5
 
-    def logistic(solver, X):
-        def fit(iterations, _):
-            options = {
-                "solver": solver,
-                "max_iter": iterations,
-                "tol": 0,
-                "l1_ratio": float(task.penalty == "l1"),
-            }
-            return _solution(
-                linear_model.LogisticRegression(C=task.C, **options, **shared).fit(X, task.y)
-            )
+    def solver(name, ladder, make, X=task.X32, penalises_intercept=False):
+        def fit(*setting):
+            model = make(*setting).set_params(fit_intercept=task.intercept)
+            return _solution(model.fit(X.toarray() if is_full else X, task.y))
 
-        return Solver(f"scikit-learn {solver}", ITERATIONS, fit)
+        return Solver(f"scikit-learn {name}", ladder, fit, penalises_intercept, calls_blas=True)
 
-    def ridge(solver):
-        def fit(tolerance, _):
-            return _solution(
-                linear_model.Ridge(1 / task.C, solver=solver, tol=tolerance / 30, **shared).fit(
-                    task.X32, task.y
-                )
-            )
+    def logistic(name, iterations, _):
+        return linear_model.LogisticRegression(C=task.C, solver=name, max_iter=iterations, tol=0)
 
-        return Solver(f"scikit-learn {solver}", TOLERANCES, fit)
+    def ridge(name, tolerance, _):
+        return linear_model.Ridge(1 / task.C, solver=name, tol=tolerance / 30)
 
-    def linear_svc(tolerance, scaling):
-        options = {
-            "loss": task.loss,
-            "tol": tolerance,
-            "intercept_scaling": scaling,
-            "max_iter": 20_000,
-        }
-        return _solution(
-            svm.LinearSVC(C=task.C, dual=True, **options, **shared).fit(task.X64, task.y)
-        )
+    def lasso(iterations, _):
+        return linear_model.Lasso(task.alpha, precompute=is_full, max_iter=iterations, tol=0)
 
-    if task.loss == "squared_error":
-        yield ridge("sparse_cg" if hasattr(task.X, "indices") else "cholesky")
-    elif task.loss != "log_loss":
-        yield Solver("scikit-learn LinearSVC", TOLERANCES, linear_svc, True)
-    elif task.penalty == "l2":
-        yield from (logistic(solver, task.X32) for solver in ("newton-cg", "lbfgs", "sag"))
+    def svc(tolerance, scaling):
+        options = {"tol": tolerance, "intercept_scaling": scaling, "max_iter": 10**6}
+        return svm.LinearSVC(C=task.C, loss="hinge", **options)
+
+    if (task.loss, task.penalty) == ("squared_error", "l1"):
+        yield solver("Lasso", ITERATIONS, lasso, task.X64)
+    elif task.loss == "squared_error":
+        if is_narrow and (is_full or not task.intercept or not sparse.issparse(task.X)):
+            yield solver("cholesky", [1], functools.partial(ridge, "cholesky"), task.X64)
+        yield solver("sparse_cg", TOLERANCES, functools.partial(ridge, "sparse_cg"))
+    elif task.loss == "hinge":  # LIBLINEAR's own code, but with no cap on its iterations
+        yield solver("LinearSVC", TOLERANCES, svc, task.X64, penalises_intercept=True)
+    elif (task.loss, task.penalty) == ("log_loss", "l2"):
+        for name in ["newton-cholesky"] * is_narrow + ["newton-cg", "lbfgs", "sag"]:
+            X = task.X64 if is_narrow else task.X32  # unscaled columns need the digits
+            yield solver(name, ITERATIONS, functools.partial(logistic, name), X)
 
 
 def cyanure(task):
     from cyanure.estimators import Classifier, Regression
 
-    if task.many or task.penalty != "l2" or task.loss not in ("log_loss", "squared_error"):
+    if task.loss == "hinge":
         return
-    X, y = task.X32, task.y.astype(np.float32)
+    logistic = "multiclass-logistic" if task.many else "logistic"
+    loss = {"log_loss": logistic, "squared_hinge": "sqhinge", "squared_error": "square"}[task.loss]
+    X = task.X64 if task.X.shape[1] <= _NARROW else task.X32
+    y = (np.searchsorted(task.classes, task.y) if task.many else task.y).astype(X.dtype)
+    # Its squared hinge is half of ours.
+    options = {"lambda_1": task.alpha / (2 if loss == "sqhinge" else 1), "penalty": task.penalty}
+    options |= {"tol": 1e-30, "verbose": False, "safe": False, "fit_intercept": task.intercept}
+    options["n_threads"] = CORES
+    kind = Regression if loss == "square" else functools.partial(Classifier, loss=loss)
 
     def fit(iterations, _):
-        options = {
-            "lambda_1": task.alpha,
-            "max_iter": iterations,
-            "tol": 1e-30,
-            "n_threads": CORES,
-            "verbose": False,
-        }
-        options |= {
-            "fit_intercept": task.intercept,
-            "duality_gap_interval": iterations,
-            "safe": False,
-        }
-        model = (
-            Classifier(loss="logistic", **options)
-            if task.loss == "log_loss"
-            else Regression(**options)
-        )
+        model = kind(max_iter=iterations, duality_gap_interval=iterations, **options)
         coef, intercept = _solution(model.fit(X, y))
-        return np.ravel(coef), np.ravel(intercept) if task.intercept else 0.0
+        return coef.T if task.many else np.ravel(coef), np.ravel(intercept) if task.intercept else 0
 
     yield Solver("cyanure", ITERATIONS, fit)
 
 
 def skglm(task):
-    from skglm import SparseLogisticRegression
+    from skglm import Lasso, SparseLogisticRegression
 
-    def fit(tolerance, _):
-        model = SparseLogisticRegression(
-            task.alpha, tol=tolerance / 1e3, fit_intercept=task.intercept
-        )
-        return _solution(model.fit(task.X64, task.y))
-
-    if task.penalty == "l1":
-        fit(10, None)  # it compiles in each process, which we do not count
-        yield Solver("skglm", TOLERANCES, fit)
-
-
-def vowpal_wabbit(task):
-    losses = {"log_loss": "logistic", "hinge": "hinge", "squared_error": "squared"}
-    if task.many or task.penalty != "l2" or task.loss not in losses:
+    kinds = {"log_loss": SparseLogisticRegression, "squared_error": Lasso}
+    if task.many or task.penalty != "l1" or task.loss not in kinds:
         return
-    cache = wabbit.Cache(task.X32, task.y)
-    l2 = task.alpha * (2 if task.loss == "squared_error" else 1)
-    shared = (
-        f"{cache.options} --loss_function {losses[task.loss]} --holdout_off "
-        f"--min_prediction -50 --max_prediction 50 {'' if task.intercept else '--noconstant'}"
-    )
 
-    def solver(name, options):
-        def fit(passes, _):
-            workspace = wabbit.run(f"{shared} {options} --passes {passes}")
-            return lambda: cache.solution(workspace)
+    def fit(tolerance, _, rows=None, alpha=task.alpha):
+        model = kinds[task.loss](alpha, tol=tolerance / 100, fit_intercept=task.intercept)
+        X, y = (task.X64, task.y) if rows is None else (task.X64[rows], task.y[rows])
+        return _solution(model.fit(X, y.astype(float)))
 
-        return Solver(name, ITERATIONS, fit)
+    @functools.cache
+    def setup():
+        """It compiles in each process, which does not count."""
+        fit(1, None, np.linspace(0, len(task.y) - 1, 50).astype(int), 1e-3)
+        return 0.0
 
-    # Its adaptive steps level off at another objective. The last option applies the pending decay.
-    yield solver("Vowpal Wabbit --sgd", f"--sgd --l2 {l2} --predict_only_model")
-    if task.loss != "hinge":
-        options = f"--bfgs --termination 0 --no_bias_regularization --l2 {l2 * len(task.y)}"
-        yield solver("Vowpal Wabbit --bfgs", options)
+    yield Solver("skglm", TOLERANCES, fit, setup=setup)
 
 
 def solvers(task):
-    """The likely winners come first, so that the others can be cut short."""
-    makers = {
-        "Snap ML": snap_ml,
-        "LIBLINEAR": liblinear,
-        "skglm": skglm,
-        "cyanure": cyanure,
-        "scikit-learn": scikit_learn,
-        "Vowpal Wabbit": vowpal_wabbit,
-    }
-    return [
-        solver for name, make in makers.items() if name not in missing() for solver in make(task)
-    ]
+    """Those that are installed. Likely winners come first, so that the others can be cut short."""
+    makers = {"snapml": snap_ml, "liblinear": liblinear, "sklearn": scikit_learn}
+    makers |= {"cyanure": cyanure, "skglm": skglm}
+    found = [make for module, make in makers.items() if importlib.util.find_spec(module)]
+    if task.penalty == "l1" or task.X.shape[1] <= _NARROW:
+        found.sort(key=lambda make: make is snap_ml)
+    return [solver for make in found for solver in make(task)]

@@ -1,125 +1,193 @@
-"""Finds each peer's cheapest setting that reaches a target, and times it."""
+"""Finds each peer's cheapest setting that reaches the target, and times the best beside us.
 
+The search reads the calling thread's CPU clock, which is never ahead of the wall's, and is
+remembered in build/searches. The times that are reported are wall times, and never remembered.
+"""
+
+import json
 import math
+import multiprocessing
+import signal
+import time
 import warnings
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from typing import NamedTuple
 
-from benchmarks.timing import Timing, once, seconds, times
+import joblib
+from threadpoolctl import threadpool_limits
 
-PATIENCE = 10  # a peer that has taken this many times our time, and still misses, has missed
-_MARGIN = 1.3  # past the leader's time, so that noise does not cut short a solver that could win
-_STRIDE = 6  # rungs of a ladder that double the work, or gain a digit
+from benchmarks.timing import BUILD, CORES, Timing, once, seconds, steady, times
 
-
-@dataclass
-class Finish:
-    name: str
-    timing: Timing | None  # None for a miss
-    spent: float = 0.0
-    error: float = math.inf
-
-    def __str__(self):
-        return (
-            str(self.timing)
-            if self.timing
-            else f"{self.error:.0e} away after {seconds(self.spent)}"
-        )
+TARGET = 1e-3
+_PATIENCE, _LEAST_WAIT, _LONGEST_WAIT = 10, 0.05, 5.0  # times our time, within these seconds
+_MARGIN, _NOISE = 1.3, 0.005  # a solver this close to the leader, in ratio and seconds, may win
+_STRIDE = 4  # rungs of a ladder that double the iterations, or gain a digit
+_SCALINGS = 1.0, 0.1, 10.0  # of a penalised intercept; the leader also tries 3 times more and less
 
 
-class Trials:
-    """One solver's runs at one intercept scaling, each made once."""
-
-    def __init__(self, task, solver, scaling):
-        self.task, self.solver, self.scaling, self.runs = task, solver, scaling, {}
-
-    def time(self, rung):
-        setup = self.solver.setup(self.scaling)
-        with warnings.catch_warnings(action="ignore"):
-            elapsed, solution = once(
-                lambda: self.solver.fit(self.solver.ladder[rung], self.scaling)
-            )
-        return setup + elapsed, solution() if callable(solution) else solution
-
-    def run(self, rung):
-        if rung not in self.runs:
-            elapsed, solution = self.time(rung)
-            self.runs[rung] = elapsed, max(self.task.error(*solution), 1e-9)
-        return self.runs[rung]
-
-    def cheapest(self, target, limit):
-        """The first rung that reaches the target, or None once runs take over `limit` seconds."""
-        low, high = -1, None
-        for rung in range(_STRIDE // 2, len(self.solver.ladder), _STRIDE):
-            elapsed, error = self.run(rung)
-            if error <= target:
-                high = rung
-                break
-            levelled = low >= 0 and error < 0.05 and 0 < abs(error / self.run(low)[1] - 1) < 0.02
-            if elapsed > limit or levelled:
-                return None
-            low = rung
-        while high is not None and high - low > 1:
-            middle = (low + high) // 2
-            elapsed, error = self.run(middle)
-            if error > target and elapsed > limit:
-                break
-            low, high = (low, middle) if error <= target else (middle, high)
-        return high
+class Run(NamedTuple):
+    rung: int
+    seconds: float
+    error: float
 
 
-class Race:
+def attempt(task, solver, scaling, rung, clock=time.perf_counter):
+    with warnings.catch_warnings(action="ignore"):
+        elapsed, solution = once(partial(solver.fit, solver.ladder[rung], scaling), clock)
+    return Run(rung, solver.setup() + elapsed, task.error(*solution))
+
+
+def cheapest(run, n_rungs, limit, start=None):
+    """The lowest rung's run that reaches the target, or else the last miss within about `limit`."""
+    miss, hit, ceiling = Run(-1, 0.0, math.inf), None, n_rungs
+    rung, step = (_STRIDE // 2, _STRIDE) if start is None else (max(start, 0), 1)
+    rung = min(rung, n_rungs - 1)
+    while ceiling - miss.rung > 1 and miss.seconds <= limit:
+        result = run(rung)
+        if result.error <= TARGET:
+            hit, ceiling = result, rung
+        elif math.isinf(result.seconds):
+            ceiling = rung
+        else:
+            miss = result
+        if ceiling == n_rungs:
+            is_far = result.seconds < limit / 8
+            rung = min(rung + (2 * _STRIDE if is_far else step), n_rungs - 1)
+        elif miss.rung < 0:
+            rung = max(ceiling - step, 0)
+        else:
+            rung = (miss.rung + ceiling) // 2
+        step = min(2 * step, _STRIDE)
+    return hit or miss
+
+
+class _Child:
+    """Runs peers in a forked process, which dies when a run is too long. Few can be interrupted."""
+
     def __init__(self, task, solvers):
-        self.task = task
-        self.trials = [
-            [Trials(task, solver, scaling) for scaling in self._scalings(solver)]
-            for solver in solvers
-        ]
+        _Child.task, _Child.solvers, self._pool = task, solvers, None
 
-    def _scalings(self, solver):
-        return (
-            (1.0, 3.0, 10.0, 30.0) if self.task.intercept and solver.penalises_intercept else (1.0,)
+    def run(self, index, scaling, limit, rung):
+        self._pool = self._pool or ProcessPoolExecutor(
+            1, multiprocessing.get_context("fork"), _Child._start
         )
+        try:
+            return self._pool.submit(_Child._run, index, scaling, limit, rung).result()
+        except BrokenProcessPool:
+            self.close()
+            return Run(rung, math.inf, math.inf)
 
-    def to(self, target, our_seconds, rounds=3):
-        """Every solver's finish, the fastest first. A solver is cut short once it cannot win."""
-        limit, finishes, repeat = max(PATIENCE * our_seconds, 0.5), [], {}
-        for scalings in self.trials:
-            for trials in scalings:
-                rung = trials.cheapest(target, limit)
-                spent, error = trials.runs[max(trials.runs) if rung is None else rung]
-                if rung is not None or spent > limit:
-                    break
-            finishes.append(
-                Finish(trials.solver.name, None if rung is None else Timing([spent]), spent, error)
-            )
-            if rung is not None:
-                limit, repeat[trials.solver.name] = min(limit, _MARGIN * spent), (trials, rung)
-        finishes.sort(
-            key=lambda finish: (
-                finish.timing is None,
-                finish.spent if finish.timing else finish.error,
-            )
-        )
-        if winner := finishes[0].timing:
-            trials, rung = repeat[finishes[0].name]
-            finishes[0].timing = Timing(
-                [*winner.runs, *(trials.time(rung)[0] for _ in range(rounds - 1))]
-            )
-        return finishes
+    def close(self):
+        if self._pool:
+            self._pool.shutdown()
+        self._pool = None
 
-    def curves(self):
-        return {each[0].solver.name: sorted(each[0].runs.values()) for each in self.trials}
+    @staticmethod
+    def _start():
+        threadpool_limits(1, "blas")  # else the clock counts its spinning
+        _Child.thread = ThreadPoolExecutor(1)  # OpenMP hangs in the thread that was forked
+
+    @staticmethod
+    def _run(index, scaling, limit, rung):
+        solver = _Child.solvers[index]
+
+        def fit(*arguments):
+            signal.setitimer(signal.ITIMER_PROF, max(CORES, 2) * limit + 0.05)
+            try:
+                return solver.fit(*arguments)
+            finally:
+                signal.setitimer(signal.ITIMER_PROF, 0)
+
+        arguments = _Child.task, solver._replace(fit=fit), scaling, rung, time.thread_time
+        return _Child.thread.submit(attempt, *arguments).result()
 
 
-def summary(finishes, timing):
-    """The columns of a table's row, and the ratio.
+def _search(task, solvers, limit):
+    """Each solver's best run and its scaling. A solver is left once it cannot beat the leader."""
+    for solver in solvers:
+        solver.setup()
+        if limit < 1:  # a first call's imports could outlast it
+            attempt(task, solver, 1.0, 0)
+    child, best, leader = _Child(task, solvers), {}, math.inf
+    for index, solver in enumerate(solvers):
+        is_scaled = task.intercept and solver.penalises_intercept
+        scalings, start = list(_SCALINGS if is_scaled else [1.0]), None
+        for scaling in scalings:
+            run = partial(child.run, index, scaling, limit)
+            result = cheapest(run, len(solver.ladder), limit, start)
+            assert result.error > -TARGET / 5, f"{solver.name} beat our certified optimum"
+            has_hit = result.error <= TARGET
+            start = result.rung - has_hit
+            rank = (0, result.seconds) if has_hit else (1, result.error)
+            if solver.name not in best or rank < best[solver.name][0]:
+                best[solver.name] = rank, scaling, result
+            if has_hit and result.seconds < leader:
+                leader = result.seconds
+                limit = min(limit, _MARGIN * leader + _NOISE)
+            if is_scaled and scaling == _SCALINGS[-1] and best[solver.name][0] == (0, leader):
+                scalings += [best[solver.name][1] / 3, best[solver.name][1] * 3]
+    child.close()
+    return {name: each[1:] for name, each in best.items()}
 
-    Past PATIENCE it is only a lower bound: a solver that was cut short might have won.
-    """
-    best = finishes[0]
-    ratio = min(best.timing / timing if best.timing else math.inf, PATIENCE)
-    return {
-        "hogwild": str(timing),
-        "fastest peer": f"{best.name}: {best}",
-        "ratio": ("> " if ratio == PATIENCE else "") + times(ratio),
-    }, ratio
+
+def search(task, solvers):
+    """The task's optimum, the seconds that peers were given, and their best runs."""
+    key = joblib.hash((task.fingerprint, [(each.name, each.ladder) for each in solvers], CORES))
+    path = BUILD / f"searches/{key}.json"
+    if not path.exists():
+        ours, _ = once(task.fit, time.thread_time)
+        limit = max(min(_PATIENCE * ours, _LONGEST_WAIT), 2 * ours, _LEAST_WAIT)
+        found = json.dumps([task.optimum, limit, _search(task, solvers, limit)])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(found)
+    task.optimum, limit, best = json.loads(path.read_text())
+    return limit, {name: (scaling, Run(*run)) for name, (scaling, run) in best.items()}
+
+
+class Result(NamedTuple):
+    ours: Timing
+    peer: str
+    theirs: Timing
+    timed_out: bool  # then `theirs` is the time that the peers were given
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+    @property
+    def columns(self):
+        theirs = f"none in {seconds(self.theirs.median)}" if self.timed_out else self.theirs
+        return {
+            "hogwild": str(self.ours),
+            "fastest peer": f"{theirs}, {self.peer}",
+            "ratio": "> " * self.timed_out + times(self.ratio),
+        }
+
+
+def _time(solver, scaling, rung):
+    """BLAS's threads slow some solvers down, so those that call it get the better of both ways."""
+    setup, timings = solver.setup(), []
+    for n_threads in {1, CORES} if solver.calls_blas else {CORES}:
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(n_threads, "blas"):
+            timing, _ = steady(partial(solver.fit, solver.ladder[rung], scaling))
+        timings.append(Timing(setup + each for each in timing.runs))
+    return min(timings, key=lambda timing: timing.median)
+
+
+def race(task, solvers):
+    ours, model = steady(task.fit, warm=True)
+    limit, best = search(task, solvers)
+    assert task.error(model.coef_, model.intercept_) <= TARGET
+    leader = min((run.seconds for _, run in best.values() if run.error <= TARGET), default=None)
+    if leader is None:
+        error, name = min((run.error, name) for name, (_, run) in best.items())
+        return Result(ours, f"{name} {error:.0e} away", Timing([limit]), True)
+    finals = []
+    for solver in solvers:
+        scaling, run = best[solver.name]
+        if run.error <= TARGET and run.seconds <= _MARGIN * leader + _NOISE:
+            name = solver.name + (f", scaling {scaling:.2g}" if scaling != 1 else "")
+            finals.append(Result(ours, name, _time(solver, scaling, run.rung), False))
+    return min(finals, key=lambda result: result.ratio)

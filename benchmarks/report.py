@@ -10,18 +10,16 @@ import cpuinfo
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from benchmarks.timing import CORES, times
+from benchmarks.timing import BUILD, CORES, times
 
 HERE = Path(__file__).parent
-RESULTS, DOCS = HERE.parent / "build/benchmarks", HERE.parent / "docs"
+RESULTS, DOCS = BUILD / "benchmarks", HERE.parent / "docs"
 PACKAGES = (
     "numba scikit-learn snapml liblinear-multicore cyanure skglm vowpalwabbit svmloader "
     "scikit-surprise PyMaxflow dask-ml"
 )
 QUARTER = (
-    "\n- **This run is at quarter size**: those two generated sets, Dask's and those under *Other "
-    "shapes*\n  have a quarter of the rows stated, and click-like a quarter of the features. "
-    "Other tables give true sizes."
+    "\n- **This run is at quarter size**: most generated sets have a quarter of their full rows."
 )
 # The x label and scale, and the y label and scale.
 PLOTS = {
@@ -33,7 +31,7 @@ PLOTS = {
     ),
     "threads.png": ("threads", "linear", "speed-up over serial", "linear"),
     "conflicts.png": ("average conflict degree Δ̄_C", "log", "speed-up over serial", "linear"),
-    "growth.png": ("rows", "log", "", "log"),
+    "growth.png": ("rows", "log", "", "linear"),
     "gd-sgd.png": ("passes over the data", "linear", "f − f*", "log"),
     "overlap.png": ("simulated workers, τ + 1", "log", "updates needed", "log"),
 }
@@ -64,14 +62,57 @@ def draw(name, points):
             )
         axes.set(title=title, xlabel=xlabel, xscale=xscale, ylabel=ylabel, yscale=yscale)
         if name == "objective.png":
-            axes.set(ylim=(1e-5, 3))
+            axes.set(ylim=(1e-4, 3))
             axes.axhline(1e-3, color="gray", linestyle=":")
-        if name == "threads.png":
-            axes.set_xticks(sorted({point["x"] for point in shown}))
+        if name == "growth.png":
+            axes.set_ylim(bottom=0)
+        if name in ("threads.png", "conflicts.png"):
+            axes.axhline(1, color="gray", linestyle=":", label="serial")
+        if name in ("threads.png", "growth.png"):
+            ticks = sorted({point["x"] for point in shown})
+            axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+            axes.set_xticks([], minor=True)
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if name == "objective.png" else {}
         axes.legend(fontsize=8, **beside)
     (DOCS / "plots").mkdir(exist_ok=True)
     figure.savefig(DOCS / "plots" / name, dpi=90)
+
+
+def markdown(rows):
+    return tabulate(rows, "keys", "github", disable_numparse=True)
+
+
+def means(races):
+    """A cell in which every peer timed out counts at its lower bound, or not at all."""
+
+    def mean(cells):
+        values = [cell["value"] for cell in cells]
+        return f"{times(statistics.geometric_mean(values))} ({len(values)})" if values else ""
+
+    rows = []
+    for group, cells in grouped(races, "group"):
+        finished = [cell for cell in cells if not cell["timed out"]]
+        rows.append(
+            {"data": group, "without time-outs": f"**{mean(finished)}**" if finished else ""}
+            | {"with them": mean(cells)}
+            | {f"{name.upper()} only": mean(some) for name, some in grouped(finished, "penalty")}
+            | {"lowest": min(finished or cells, key=lambda cell: cell["value"])["ratio"]}
+            | {"slower than a peer": sum(cell["value"] < 1 for cell in finished)}
+        )
+    return markdown(rows)
+
+
+def ratios(races):
+    """A table for each group, with a row for each data set and a column for each problem."""
+    tables = []
+    for group, cells in grouped(races, "group"):
+        rows = [
+            {f"{group} data": data, "shape": some[0]["shape"]}
+            | {cell["problem"]: cell["ratio"] for cell in some}
+            for data, some in grouped(cells, "data")
+        ]
+        tables.append(markdown(rows))
+    return "\n\n".join(tables)
 
 
 def versions():
@@ -96,14 +137,11 @@ def main():
     for name, rows in tables.items():
         if name in PLOTS:
             draw(name, rows)
-        parts[name] = tabulate(rows, "keys", "github", disable_numparse=True)
-    if ratios := [row["ratio"] for row in tables["ratios"]]:
-        parts["headline"] = (
-            f"The geometric mean of the {len(ratios)} ratios is "
-            f"**{times(statistics.geometric_mean(ratios))}**. "
-            f"They run from {times(min(ratios))} to {times(max(ratios))}, "
-            f"with {sum(ratio < 2 for ratio in ratios) or 'none'} below 2×."
-        )
+        parts[name] = markdown(rows)
+    if races := tables["races"]:
+        parts["means"], parts["ratios"] = means(races), ratios(races)
+        columns = "data", "problem", "hogwild", "fastest peer", "ratio"
+        parts["cells"] = markdown([{name: race[name] for name in columns} for race in races])
     full = all(result["full"] for result in results)
     parts["command"] = "`make bench-full`" if full else "`make bench`"
     parts["scale"] = "" if full else QUARTER

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import joblib
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
@@ -17,10 +18,11 @@ class Task:
     loss: str
     intercept: bool = True
     penalty: str = "l2"
-    alpha: float | None = None  # C = 1 by default
+    C: float = 1.0
+    alpha: float | None = None  # in place of C
 
     def __post_init__(self):
-        self.alpha = self.alpha or 1 / len(self.y)
+        self.alpha = self.alpha or 1 / (self.C * len(self.y))
         self.C = 1 / (self.alpha * len(self.y))
         self.classes = np.unique(self.y)
         self.many = len(self.classes) > 2 and self.loss != "squared_error"
@@ -34,6 +36,15 @@ class Task:
     def X32(self):
         X = self.X.astype(np.float32)
         return X.sorted_indices() if sparse.issparse(X) else X
+
+    @property
+    def shape(self):
+        return "{:,} × {:,}".format(*self.X.shape)
+
+    @property
+    def fingerprint(self):
+        data = joblib.hash((self.X.shape, self.X[:100].sum(axis=0), self.y))
+        return data, self.X.size, self.loss, self.intercept, self.penalty, self.alpha
 
     def model(self, **options):
         kind = (
@@ -67,8 +78,8 @@ class Task:
 
     @cached_property
     def optimum(self):
-        """From a fit whose duality gap is a fifth of the finest target."""
-        model = self.fit(tol=2e-5, max_iter=5000)
+        """From a fit whose duality gap is a tenth of the target."""
+        model = self.fit(tol=1e-4, max_iter=5000)
         return self.objective(model.coef_, model.intercept_)
 
     def error(self, coef, intercept):

@@ -1,16 +1,17 @@
 """Epochs, modes, threads, and simulated crowds."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 
 import hogwild
 from benchmarks import generators
 from benchmarks.task import Task
-from benchmarks.timing import CORES, Timing, measure, seconds, times
+from benchmarks.timing import CORES, Timing, measure, seconds, steady, times
+from examples.demo import scattered
 
 THREADS = sorted({CORES, *(2**power for power in range(CORES.bit_length()))})
 MODES = {
@@ -32,100 +33,53 @@ def epoch(fit):
     )
 
 
-def sgd(task, **options):
-    return lambda epochs: task.fit(solver="sgd", tol=None, max_iter=epochs, **options)
-
-
-@pytest.mark.parametrize("data", ["text-like", "click-like"])
-def test_sgd_epoch(load, ours, record, data):
+@pytest.mark.parametrize("data", ["IMDB", "text-like", "click-like", "unit clicks"])
+def test_sgd(load, ours, record, data):
     task = Task(*load(data), "log_loss")
-
-    def peer(epochs):
-        return SGDClassifier("log_loss", alpha=task.alpha, tol=None, max_iter=epochs).fit(
-            task.X, task.y
-        )
-
-    vector = np.ones(task.X.shape[1], np.float32)
-    product, _ = measure(lambda: task.X @ vector, 5)
-    fit, _ = ours(lambda: sgd(task)(5))
-    our_epoch, their_epoch, their_fit = (
-        epoch(sgd(task)),
-        epoch(peer),
-        measure(lambda: peer(5), 2)[0],
-    )
-    for name, mine, theirs in [
-        ("an epoch, against SGDClassifier's", our_epoch, their_epoch),
-        ("a fit of five, against SGDClassifier's", fit, their_fit),
-        ("an epoch, against SciPy's `X @ w`", our_epoch, product),
-    ]:
-        record(
-            "sgd",
-            {
-                "data": data,
-                "what": name,
-                "hogwild": str(mine),
-                "peer": str(theirs),
-                "ratio": times(theirs / mine),
-            },
-        )
+    peer = SGDClassifier("log_loss", alpha=task.alpha, tol=None, max_iter=5)
+    timing, model = ours(lambda: task.fit(solver="sgd", tol=None, max_iter=5), 5)
+    theirs, _ = steady(lambda: peer.fit(task.X32, task.y))
+    row = {"data": data, "shape": task.shape}
+    for name, elapsed, fit in ("hogwild", timing, model), ("SGDClassifier", theirs, peer):
+        row[name] = f"{elapsed}, to {task.objective(fit.coef_, fit.intercept_):.4f}"
+    record("sgd", row | {"ratio": times(theirs / timing)})
 
 
-@pytest.mark.parametrize("data", ["text-like", "click-like"])
+@pytest.mark.parametrize("data", ["IMDB", "text-like", "click-like"])
 def test_modes(load, ours, record, data):
     task = Task(*load(data), "log_loss")
     serial, _ = ours(lambda: task.fit(mode="serial"))
-    record(
-        "modes",
-        {
-            "data": data,
-            "mode": "serial",
-            "threads": 1,
-            "time": str(serial),
-            "against serial": times(1),
-        },
-    )
+    row = {"data": data, "serial": str(serial)}
     for name, options in MODES.items():
         task.fit(n_jobs=CORES, tol=None, max_iter=1, **options)
         for n_jobs in THREADS:
             timing = (
-                serial
-                if n_jobs == 1
-                else measure(
-                    lambda n=n_jobs, o=options: task.fit(n_jobs=n, **o),
-                    3 if name == "default" else 1,
-                )[0]
+                serial if n_jobs == 1 else steady(partial(task.fit, n_jobs=n_jobs, **options))[0]
             )
             record("threads.png", {"panel": data, "line": name, "x": n_jobs, "y": serial / timing})
-            if n_jobs > 1:
-                record(
-                    "modes",
-                    {
-                        "data": data,
-                        "mode": name,
-                        "threads": n_jobs,
-                        "time": str(timing),
-                        "against serial": times(serial / timing),
-                    },
-                )
+        row[name] = times(serial / timing)
+    record("modes", row)
 
 
-@pytest.mark.parametrize("n_features", [100, 1000, 10_000, 100_000, 1_000_000])
-def test_speed_up_against_conflicts(size, ours, record, n_features):
-    rng, n_rows = np.random.default_rng(0), size(400_000)
-    X = sparse.csr_matrix(
-        (
-            np.ones(10 * n_rows, np.float32),
-            rng.integers(n_features, size=10 * n_rows),
-            10 * np.arange(n_rows + 1),
-        )
-    )
-    X.sum_duplicates()
-    task = Task(X, rng.choice([-1, 1], n_rows), "log_loss")
-    serial, _ = ours(lambda: sgd(task, mode="serial")(10))
-    degree = hogwild.analyze_conflicts(X).average_degree
-    for name in "default", "textbook hogwild":
-        timing, _ = measure(lambda name=name: sgd(task, n_jobs=-1, **MODES[name])(10), warm=True)
-        record("conflicts.png", {"line": name, "x": degree, "y": serial / timing})
+@pytest.mark.parametrize("n_features", [1000, 30_000, 500_000, 4_000_000])
+def test_speed_up_against_conflicts(record, n_features):
+    """The paper's claim. Always at full size, since the model must outgrow the cache."""
+    n_rows = 300_000
+    comparison = hogwild.compare_modes(*scattered(n_rows, n_features), alpha=1 / n_rows)
+    report, serial = comparison.conflicts, comparison.runs[0]
+    row = {
+        "features": f"{n_features:,}",
+        "Δ̄_C": f"{report.average_degree:,.0f}",
+        "shared lines": f"{report.shared_lines:.0%}",
+        "serial": seconds(serial.seconds),
+    }
+    for run in comparison.runs[1:]:
+        if run.n_threads == comparison.runs[-1].n_threads:
+            assert run.objective < 1.01 * serial.objective
+            row[run.mode] = times(run.speed_up)
+            point = {"line": run.mode, "x": report.average_degree, "y": run.speed_up}
+            record("conflicts.png", point)
+    record("claim", row)
 
 
 @pytest.mark.parametrize(
@@ -157,30 +111,30 @@ def test_simulated(load, record, data):
     X, y = load("text-like" if data == "sorted by label" else data)
     rows = np.argsort(y[:100_000]) if data == "sorted by label" else slice(100_000)
     X, y = X[rows], y[rows]
-    for loss in "hinge", "squared_hinge", "log_loss", "squared_error":
+    for loss in "hinge", "log_loss", "squared_error":
         task = Task(X, y, loss, alpha=1e-4)
         serial = task.fit(mode="serial", random_state=0)
         row = {"data": data, "loss": loss, "serial": serial.n_iter_}
-        for n_workers in 2, 8, 32, 64:
+        for n_workers in 2, 8, 64:
             model = hogwild.simulate(task.model(), X, y, n_workers=n_workers)
             assert model.gap_ <= 1e-3 and model.plan_.n_threads == n_workers
             row[f"{n_workers} workers"] = f"{model.n_iter_} ({model.merge_work_:.0f})"
         record("simulated", row)
 
 
-def test_analyzer(ours, record):
-    X, y = generators.text_like()
-    some = X[:20_000]
+def test_analyzer(load, ours, record):
+    X, y = load("text-like")
+    some = X[:10_000]
     exact, report = ours(lambda: hogwild.analyze_conflicts(some, exact=True))
     # In parts, as the whole product would take gigabytes.
     product, entries = measure(
-        lambda: sum((some[i : i + 2000] @ some.T.tocsr()).nnz for i in range(0, 20_000, 2000)), 1
+        lambda: sum((some[i : i + 2000] @ some.T.tocsr()).nnz for i in range(0, 10_000, 2000)), 1
     )
-    assert report.average_degree == pytest.approx(entries / 20_000 - 1)
+    assert report.average_degree == pytest.approx(entries / 10_000 - 1)
     record(
         "other",
         {
-            "what": "exact conflict degrees, 20,000 text-like rows",
+            "what": "exact conflict degrees, 10,000 text-like rows",
             "hogwild": str(exact),
             "peer": f"SciPy's `X @ X.T`: {product}",
             "ratio": times(product / exact),
@@ -191,7 +145,7 @@ def test_analyzer(ours, record):
     record(
         "other",
         {
-            "what": "estimated conflict degrees, 677,000 text-like rows",
+            "what": f"estimated conflict degrees, {len(y):,} text-like rows",
             "hogwild": str(estimate),
             "peer": f"three of our epochs: {seconds(three)}",
             "ratio": times(three / estimate.median),

@@ -1,7 +1,9 @@
 """Reading, whole processes, and streams."""
 
+import importlib.util
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +11,17 @@ import pytest
 from sklearn.metrics import log_loss
 
 import hogwild
-from benchmarks import generators, peers, wabbit
+from benchmarks import generators, peers
+from benchmarks.race import TARGET, search
 from benchmarks.task import Task
-from benchmarks.timing import COMMAND, measure, seconds, shell, times
+from benchmarks.timing import COMMAND, measure, seconds, shell, steady, times
 
 SAMPLE = Path(__file__).parents[1] / "data/wordnet.train.svm"
 
 
 @pytest.fixture(scope="module")
-def text_file(tmp_path_factory):
-    X, y = generators.text_like(370_000)
+def text_file(tmp_path_factory, size):
+    X, y = generators.text_like(size(300_000))
     n_rows, path = len(y), tmp_path_factory.mktemp("files") / "text.svm"
     X.indices, X._shape = X.indices + 1, (n_rows, X.shape[1] + 1)  # LIBLINEAR counts from 1
     hogwild.dump_svmlight(X, y, path)
@@ -72,23 +75,20 @@ def test_whole_process(text_file, ours, record, tmp_path):
         "peer": "liblinear-train is missing",
         "ratio": "",
     }
-    finishes = []
-    for solver in (7, 0) if shutil.which("liblinear-train") else ():
-        for tolerance in 3, 1, 0.3, 0.1, 0.03, 0.01, 0.003:
-            options = f"-s {solver} -e {tolerance}"
-            command = "liblinear-train", "-q", *options.split(), path, model
-            peer, _ = measure(lambda command=command: shell(*command), 1)
-            if finishes and peer.median > finishes[0][0]:
-                break
-            lines = model.read_text().splitlines()
-            if task.error(np.loadtxt(["0", *lines[6:]]) * int(lines[2].split()[1]), 0) <= 1e-3:
-                finishes.append((peer.median, options))
-                break
-    if finishes:
-        elapsed, options = min(finishes)
-        row["peer"] = f"liblinear-train {options}: {seconds(elapsed)}"
-        row["ratio"] = times(elapsed / timing.median)
-    record("other", row)
+    if not (shutil.which("liblinear-train") and importlib.util.find_spec("liblinear")):
+        return record("other", row)
+    # The binding runs the same solvers, so the search need not read the file for each setting.
+    _, best = search(task, list(peers.liblinear(task)))
+    _, name, rung = min(
+        (r.seconds, name, r.rung) for name, (_, r) in best.items() if r.error <= TARGET
+    )
+    options = [*name.split()[1:], "-e", f"{peers.TOLERANCES[rung]:.3g}"]
+    usage = subprocess.run(["liblinear-train"], capture_output=True, text=True).stdout
+    if "-m" in options and "-m nr_thread" not in usage:
+        return record("other", row | {"peer": "liblinear-train is not the multi-core build"})
+    peer, _ = steady(lambda: shell("liblinear-train", "-q", *options, path, model))
+    row |= {"peer": f"liblinear-train {' '.join(options)}: {peer}", "ratio": times(peer / timing)}
+    return record("other", row)
 
 
 def test_start_up(ours, record, tmp_path):
@@ -127,14 +127,19 @@ def test_one_pass(load, ours, record, tmp_path):
         "peer": "Vowpal Wabbit is missing",
         "ratio": "",
     }
-    if "Vowpal Wabbit" in peers.missing():
+    if not importlib.util.find_spec("vowpalwabbit"):
         return record("other", row)
 
-    def vowpal_wabbit(options):
-        wabbit.run(f"--loss_function logistic -b 20 {options}").finish()
+    from vowpalwabbit import Workspace
 
-    wabbit.write(train, y[:n_rows], tmp_path / "train")
-    wabbit.write(test, y[n_rows:], tmp_path / "test")
+    def vowpal_wabbit(options):
+        Workspace(f"--quiet --loss_function logistic -b 20 {options}").finish()
+
+    for name, rows in ("train", slice(n_rows)), ("test", slice(n_rows, None)):
+        path = tmp_path / name  # it takes a feature's number for its hash
+        hogwild.dump_svmlight(X[rows], y[rows], path)
+        lines = path.read_bytes().splitlines(True)
+        path.write_bytes(b"".join(line.replace(b" ", b" | ", 1) for line in lines))
     learn = f"-d {tmp_path}/train --cache_file {tmp_path}/cache"
     vowpal_wabbit(f"{learn} -f {tmp_path}/model")
     peer, _ = measure(lambda: vowpal_wabbit(learn))

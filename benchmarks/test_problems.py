@@ -1,10 +1,9 @@
-"""Completion, cuts and Dask."""
+"""Completion."""
 
 import importlib.util
 import shutil
 import subprocess
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,6 @@ import pytest
 
 import hogwild
 from benchmarks import corpora, generators
-from benchmarks.clusters import cluster, spread
-from benchmarks.peers import ITERATIONS, Solver
-from benchmarks.race import Race, summary
-from benchmarks.task import Task
 from benchmarks.timing import CORES, measure, once, seconds, times
 
 
@@ -116,47 +111,3 @@ def test_completion(ours, record, tmp_path, data):
         rmse(np.array([svd.predict(*pair).est for pair in test[0].tolist()]), test[1]),
         elapsed,
     )
-
-
-@pytest.mark.parametrize("n_workers", [2, 4])
-def test_dask(size, ours, record, tmp_path, n_workers):
-    import dask.array as da
-
-    task = Task(*generators.text_like(size(200_000)), "log_loss", intercept=False)
-    with cluster(n_workers):
-        X = spread(task.X64, n_workers, tmp_path)
-        y = da.from_array(task.y > 0, X.chunks[:1]).persist()
-        timing, model = ours(
-            lambda: hogwild.dask.DaskHogwildClassifier(
-                "log_loss", alpha=task.alpha, fit_intercept=False
-            ).fit(X, y)
-        )
-        assert task.error(model.coef_, 0) <= 1e-3
-        row = {
-            "workers": n_workers,
-            "rounds": model.n_iter_,
-            "bytes a round and worker": f"{model.bytes_per_round_ / 1e6:.1f} MB",
-        }
-        if is_missing("dask_ml"):
-            record("dask", row | {"hogwild": str(timing), "fastest peer": "dask-ml is missing"})
-            return
-        from dask_ml.linear_model import LogisticRegression
-        from sparse import GCXS
-
-        X = X.map_blocks(GCXS.from_scipy_sparse, dtype=float).persist()  # the form that it takes
-
-        def solver(name):
-            def fit(iterations, _):
-                with warnings.catch_warnings(action="ignore"):
-                    options = {
-                        "solver": name,
-                        "max_iter": iterations,
-                        "tol": 1e-12,
-                        "solver_kwargs": {"normalize": False},
-                    }
-                    return LogisticRegression(fit_intercept=False, **options).fit(X, y).coef_, 0
-
-            return Solver(f"dask-ml {name}", ITERATIONS, fit)
-
-        finishes = Race(task, [solver("lbfgs"), solver("admm")]).to(1e-3, timing.median, rounds=1)
-        record("dask", row | summary(finishes, timing)[0])

@@ -1,63 +1,70 @@
 """Time to the same objective, against every peer."""
 
+import numpy as np
 import pytest
 
-from benchmarks import peers
-from benchmarks.race import Race, summary
+from benchmarks import corpora, peers
+from benchmarks.race import attempt, race
 from benchmarks.task import Task
 from benchmarks.timing import measure
 
-
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("loss", ["hinge", "log_loss", "squared_error"])
-@pytest.mark.parametrize("data", ["text-like", "click-like", "IMDB", "RCV1", "your file"])
-def test_two_classes(load, ours, record, data, loss, intercept):
-    task = Task(*load(data), loss, intercept)
-    race, cell = (
-        Race(task, peers.solvers(task)),
-        {"data": data, "loss": loss, "intercept": "yes" if intercept else "no"},
-    )
-    timing, model = ours(task.fit)
-    assert task.error(model.coef_, model.intercept_) <= 1e-3
-    finishes = race.to(1e-3, timing.median)
-    columns, ratio = summary(finishes, timing)
-    record("race", cell | columns)
-    record("ratios", {"ratio": ratio})
-    others = sorted(finishes[1:], key=lambda finish: finish.name)
-    record(
-        "field",
-        cell | {"the other solvers": "; ".join(f"{finish.name}: {finish}" for finish in others)},
-    )
-    if not intercept:
-        return
-    timing, model = measure(lambda: task.fit(tol=1e-4))
-    assert task.error(model.coef_, model.intercept_) <= 1e-4
-    record(
-        "fine",
-        {"data": data, "loss": loss} | summary(race.to(1e-4, timing.median, rounds=1), timing)[0],
-    )
-    if (data, loss) == ("text-like", "log_loss"):
-        runs = [measure(lambda n=n: task.fit(tol=None, max_iter=n), 1) for n in range(1, 6)]
-        curve = [(run.median, task.error(fit.coef_, fit.intercept_)) for run, fit in runs]
-        for name, points in {"hogwild": curve, **race.curves()}.items():
-            for elapsed, error in points:
-                record("objective.png", {"line": name, "x": elapsed, "y": max(error, 1e-5)})
+# The loss is the one that most peers can fit with both penalties.
+GRID = {
+    f"{p.upper()}, C = {C}": {"penalty": p, "C": C} for p in ("l2", "l1") for C in (0.01, 1, 100)
+}
+HINGE = {"hinge": {"loss": "hinge"}}
+SQUARED = {"squared, no intercept": {"loss": "squared_error", "intercept": False}}
+TWO = "log_loss", GRID | HINGE | SQUARED
+MANY = "squared_hinge", GRID | {"softmax": {"loss": "log_loss"}}
+QUANTITY = "squared_error", GRID
+AT_ONE = {name: GRID[name] for name in ("L2, C = 1", "L1, C = 1")}
+GROUPS = {
+    "large real": dict.fromkeys(["IMDB", "flights", "RCV1"], TWO)
+    | dict.fromkeys(["WordNet", "CLINC150", "news20"], MANY),
+    "small real": dict.fromkeys(["sample", *corpora.TWO_CLASSES, "yeast"], TWO)
+    | {"dna": MANY, "housing": QUANTITY, "abalone": QUANTITY},
+    "generated": {
+        "text-like": ("log_loss", AT_ONE | HINGE | SQUARED),
+        "count-like": ("log_loss", AT_ONE),
+        "click-like": ("log_loss", AT_ONE),
+        "unit clicks": ("log_loss", {"L2, C = 1": {}} | HINGE | SQUARED),
+    },
+    "your": {"your file": TWO},
+}
+CELLS = [
+    pytest.param(group, data, name, {"loss": loss} | options, id=f"{group}-{data}-{name}")
+    for group, sets in GROUPS.items()
+    for data, (loss, problems) in sets.items()
+    for name, options in problems.items()
+]
 
 
-@pytest.mark.parametrize(
-    ("data", "loss", "penalty"),
-    [
-        *[
-            (data, loss, "l2")
-            for data in ("WordNet", "news20", "CLINC150")
-            for loss in ("squared_hinge", "log_loss")
-        ],
-        ("IMDB", "log_loss", "l1"),
-    ],
-)
-def test_many_classes_and_l1(load, ours, record, data, loss, penalty):
-    task = Task(*load(data), loss, penalty=penalty)
-    timing, model = ours(task.fit)
-    assert task.error(model.coef_, model.intercept_) <= 1e-3
-    finishes = Race(task, peers.solvers(task)).to(1e-3, timing.median, rounds=2)
-    record("many", {"data": data, "loss": loss, "penalty": penalty} | summary(finishes, timing)[0])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("group", "data", "problem", "options"), CELLS)
+def test_race(load, record, group, data, problem, options):
+    task = Task(*load(data), **options)
+    result = race(task, peers.solvers(task))
+    cell = {"data": data, "problem": problem} | result.columns
+    facts = {"group": group, "shape": task.shape, "penalty": task.penalty}
+    record("races", cell | facts | {"value": result.ratio, "timed out": result.timed_out})
+
+
+def test_curves(load, record, request):
+    data = "IMDB" if request.config.getoption("--full") and corpora.is_present() else "text-like"
+    task = Task(*load(data), "log_loss", intercept=False)
+
+    def plot(name, elapsed, error):
+        point = {"panel": data, "line": name, "x": elapsed, "y": max(error, 1e-4)}
+        record("objective.png", point)
+        return error <= 1e-4
+
+    for epochs in range(1, 20):
+        ours, model = measure(lambda n=epochs: task.fit(tol=None, max_iter=n), warm=epochs == 1)
+        if plot("hogwild", ours.median, task.error(model.coef_, 0)):
+            break
+    for solver in peers.solvers(task):
+        solver.setup()
+        for rung in np.arange(1, len(solver.ladder), 3):
+            run = attempt(task, solver, 1.0, rung)
+            if plot(solver.name, run.seconds, run.error) or run.seconds > 4 * ours.median:
+                break

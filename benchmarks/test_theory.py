@@ -23,7 +23,7 @@ def test_gd_against_sgd(record):
         model = task.fit(
             mode="serial",
             tol=None,
-            max_iter=60,
+            max_iter=120,
             callback=lambda *_: None,
             random_state=0,
             **options,

@@ -8,12 +8,14 @@ from pathlib import Path
 import joblib
 
 CORES = joblib.cpu_count()
+BUILD = Path(__file__).parents[1] / "build"
 COMMAND = [str(Path(sys.executable).with_name("hogwild"))]
 
 
 class Timing:
     def __init__(self, runs):
-        self.runs, self.median = list(runs), statistics.median(runs)
+        self.runs = list(runs)
+        self.median = statistics.median(self.runs)
 
     def __str__(self):
         spread = (max(self.runs) - min(self.runs)) / 2 / self.median
@@ -34,10 +36,10 @@ def times(ratio):
     return f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
 
 
-def once(function):
-    started = time.perf_counter()
+def once(function, clock=time.perf_counter):
+    started = clock()
     result = function()
-    return time.perf_counter() - started, result
+    return clock() - started, result
 
 
 def measure(function, rounds=3, warm=False):
@@ -46,6 +48,15 @@ def measure(function, rounds=3, warm=False):
         function()
     runs = [once(function) for _ in range(rounds)]
     return Timing([elapsed for elapsed, _ in runs]), runs[-1][1]
+
+
+def steady(function, warm=False):
+    """Like `measure`, with one round of a call that takes seconds, and up to 15 of a quick one."""
+    if warm:
+        function()
+    first, result = once(function)
+    rounds = 0 if first > 1.5 else min(max(int(0.1 / first), 2), 14)
+    return Timing([first, *(once(function)[0] for _ in range(rounds))]), result
 
 
 def shell(*command, **variables):
