@@ -11,8 +11,7 @@ import pandas as pd
 import pytest
 
 from hogwild import Featurizer
-from hogwild.data import tables
-from hogwild.data.tables import Table
+from hogwild.data.tables import Table, sources
 
 CLEAN = "y,id,price,note\na,001,1.5,first one\nb,1,NA,NA\na,9007199254740993,-2.25,\n"
 COLUMNS = {
@@ -74,7 +73,7 @@ def test_one_row_stays_one_row(table):
 
 @pytest.mark.parametrize("odd", ["", " \n", 'b,"x\ny"\n'])
 def test_rows_across_blocks(table, monkeypatch, odd):
-    monkeypatch.setattr(tables, "_BLOCK", 50_000)
+    monkeypatch.setattr(sources, "BLOCK", 50_000)
     texts = [f"é {i}" for i in range(40_000)]
     lines = [f'a,"{text}"\r\n' + ",\n" * (i % 999 == 0) for i, text in enumerate(texts)]
     file = table("y,t\n" + "".join(lines[:30_000]) + odd + "".join(lines[30_000:]).strip())
@@ -136,14 +135,14 @@ def test_fasttext(table, monkeypatch):
     one = "__label__a good film\n\nbad__label__x film __label__b\r\n"
     texts = ["good film", "bad__label__x film"]
     assert contents(table(one, **options)) == ({"text": texts}, ["a", "b"])
-    monkeypatch.setattr(tables, "_BLOCK", 16)
+    monkeypatch.setattr(sources, "BLOCK", 16)
     several = table(one + "__label__a __label__b both", **options)
     assert contents(several)[1] == [["a"], ["b"], ["a", "b"]]
 
 
 def test_every_format_gives_the_same_features(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_BLOCK", 8000)
-    monkeypatch.setattr(tables, "_BATCH_ROWS", 70)
+    monkeypatch.setattr(sources, "BLOCK", 8000)
+    monkeypatch.setattr(sources, "_BATCH_ROWS", 70)
     rows = range(300)
     frame = pd.DataFrame(
         {

@@ -125,13 +125,19 @@ def is_ascii(strings: Any) -> bool:
     return pc.all(pc.string_is_ascii(strings), min_count=0).as_py()
 
 
+def holds(strings: Any, marks: bytes) -> bool:
+    """Whether any cell may hold one of these bytes. Far quicker than asking each cell."""
+    texts = (bytes(chunk.buffers()[2] or b"") for chunk in getattr(strings, "chunks", [strings]))
+    return any(mark in text for text in texts for mark in marks)
+
+
 def without_missing(column: Any) -> Any:
     """Strings with no blanks around them, and null for each usual mark of a missing number."""
     column = pc.utf8_trim_whitespace(column.cast(STRING))
     return pc.if_else(pc.is_in(column, pa.array(_MISSING, STRING)), _NOTHING, column)
 
 
-def _without_empty(column: Any) -> Any:
+def without_empty(column: Any) -> Any:
     column = column.cast(STRING)
     return pc.if_else(pc.binary_length(column).cast(pa.bool_()), column, _NOTHING)
 
@@ -143,7 +149,7 @@ def as_numbers(column: Any) -> np.ndarray:
         return as_numbers(column.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
     if is_string(column.type):
         with contextlib.suppress(pa.ArrowInvalid):  # most columns need none of the tidying
-            column = _without_empty(column).cast(pa.float64())
+            column = without_empty(column).cast(pa.float64())
     if is_string(column.type):
         column = without_missing(column)
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):

@@ -1,0 +1,198 @@
+"""CSV and TSV."""
+
+import codecs
+import contextlib
+import csv
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hogwild.data import archives
+from hogwild.data.features import cells
+from hogwild.data.features.cells import MAX_CELL_BYTES
+from hogwild.data.tables import sources
+from hogwild.data.tables.sources import File, Source, in_blocks
+
+DELIMITERS = ",;\t|"
+_BLANKS = DELIMITERS + " \r\n"
+_HEAD_ROWS = 50  # how far down a header is looked for, below a title
+
+
+class Delimited(Source):
+    """Arrow reads while each line is a sound row, and from there on Python's slower `csv` does.
+
+    That one knows line numbers, and does not let an open quote swallow the rows after it.
+    """
+
+    def __init__(
+        self,
+        file: File,
+        needed: list[str],
+        headers: Sequence[Sequence[str]] | None,
+        delimiters: str,
+        quoted: bool | None,
+    ) -> None:
+        """With `headers`, the file has none. It gets the one that is as wide as it, or numbers."""
+        self.file, self.delimiters = file, delimiters
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
+        self.n_above, top = self._top(needed if headers is None else [])
+        self.delimiter = max(delimiters, key=lambda mark: len(_fields(top, mark)))
+        self.all_names = fields = _fields(top, self.delimiter)
+        self.width = len(fields)
+        self.has_header = headers is None or (any(map(str.isalpha, top)) and fields in headers)
+        if headers is not None and not self.has_header:
+            numbers = [str(i + 1) for i in range(self.width)]
+            fitting = [names for names in headers or [numbers] if len(names) == self.width]
+            if not fitting:
+                raise ValueError(
+                    f"{file.name} has {self.width} columns and no header, "
+                    f"where {len(headers[0])} are expected"
+                )
+            self.all_names = list(fitting[0])
+        self.names = [name for name in self.all_names if name]  # not an index, or a stray delimiter
+        # Most TSV has no quoting, and a lone quote there must not swallow the rows after it.
+        self.quoted = self.delimiter != "\t" if quoted is None else quoted
+        if quoted is None and not self.quoted and not self._head_is_sound():
+            self.quoted = True
+            self.quoted = self._head_is_sound()
+
+    def _top(self, needed: list[str]) -> tuple[int, str]:
+        """The header, and how many lines are above it. A title is shorter, and names less."""
+        head = list(itertools.islice(self.file.lines(""), _HEAD_ROWS))
+        filled = [(n, line) for n, line in enumerate(head) if line.strip(_BLANKS)]
+        if not filled:
+            raise ValueError(f"{self.file.name} has no rows")
+        best, most_named, widest = filled[0], 0, 0
+        for n, line in filled:
+            names = max(([*filter(None, _fields(line, mark))] for mark in self.delimiters), key=len)
+            n_named = len(set(needed) & set(names))
+            if len(names) > widest and n_named > most_named:
+                best, most_named = (n, line), n_named
+            widest = max(widest, len(names))
+        return best
+
+    def _head_is_sound(self) -> bool:
+        try:
+            list(itertools.islice(self._records(), _HEAD_ROWS * 20))
+        except ValueError:
+            return False
+        return True
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's first line, and its fields. Raises at the first row that is malformed."""
+        n_above = self.n_above + self.has_header
+        lines = itertools.islice(self.file.lines(""), n_above, None)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True)
+        line = n_above + 1
+        try:
+            for fields in reader:
+                if len(fields) != self.width and "".join(fields).strip():
+                    raise csv.Error(self._miscount(len(fields)))
+                fields = fields or [""]  # in one column, an empty line is an empty text
+                if len(fields) == self.width and (any(fields) or not self.file.skips_blanks):
+                    yield line, fields
+                line = n_above + reader.line_num + 1
+        except csv.Error as error:
+            cause = str(error)
+            if cause.startswith("field larger"):
+                cause = f"a cell is over {MAX_CELL_BYTES:,} bytes, or a quote is not closed"
+            elif "fields" not in cause:
+                cause = f"a quote is not closed properly ({cause})"
+            raise ValueError(f"{self.file.name}, line {line}: {cause}") from None
+
+    def _miscount(self, n_fields: int) -> str:
+        hint = "" if self.quoted else ". If quotes hide tabs or newlines, pass --quoted"
+        return (
+            f"{n_fields} fields between {self.delimiter!r}, "
+            f"where line {self.n_above + 1} has {self.width}{hint}"
+        )
+
+    def place(self, row: int) -> str:
+        return f"line {next(itertools.islice(self._records(), row, None))[0]}"
+
+    def read(self, names: list[str]) -> Iterator[Any]:
+        places = {name: self.all_names.index(name) for name in names}
+        for columns in self._blocks():
+            yield pa.table({name: self._tidy(name, columns[at]) for name, at in places.items()})
+
+    def _blocks(self) -> Iterator[list[Any]]:
+        n_rows = 0
+        with contextlib.suppress(pa.ArrowInvalid, _NotPlainError):
+            for rows in self._plain_blocks():
+                n_rows += len(rows)
+                yield rows.columns
+            return
+        records = (fields for _, fields in itertools.islice(self._records(), n_rows, None))
+        for block in in_blocks(
+            (fields, sum(map(len, fields)) + len(fields)) for fields in records
+        ):
+            yield [pa.array(column, cells.STRING) for column in zip(*block, strict=True)]
+
+    def _plain_blocks(self) -> Iterator[Any]:
+        """Not by Arrow's streaming reader, whose threads abort a process that leaves it early."""
+        if codecs.lookup(self.file.encoding).name != "utf-8":
+            raise _NotPlainError
+        places = [str(place) for place in range(self.width)]
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.delimiter,
+            quote_char='"' if self.quoted else False,
+            newlines_in_values=self.quoted,
+            ignore_empty_lines=self.width > 1,
+        )
+        types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, cells.STRING))
+        skip, rest = self.n_above + self.has_header, b""
+        for block in itertools.chain(archives.blocks(self.file.path, sources.BLOCK), [b""]):
+            end = block.rfind(b"\n") + 1
+            if block and not end:
+                raise _NotPlainError
+            if not (block or rest):
+                return
+            lines = pa.BufferOutputStream()  # Arrow's own memory, for the same reason
+            lines.writelines([rest, memoryview(block)[:end], b"" if end else b"\n"])
+            reading = pyarrow.csv.ReadOptions(skip_rows=skip, column_names=places)
+            rows = pyarrow.csv.read_csv(lines.getvalue(), reading, parsing, types)
+            if self.quoted and any(cells.holds(column, b"\r\n") for column in rows.columns):
+                raise _NotPlainError
+            yield self._without_blanks(rows)
+            skip, rest = 0, block[end:]
+
+    def _without_blanks(self, rows: Any) -> Any:
+        """Spreadsheets write empty rows."""
+        if not self.file.skips_blanks:
+            return rows
+        blank = pc.equal(rows[0], "")
+        if not pc.any(blank).as_py():
+            return rows
+        blanks = (pc.equal(column, "") for column in rows.columns)
+        return rows.filter(pc.invert(functools.reduce(pc.and_, blanks)))
+
+    def _tidy(self, name: str, column: Any) -> Any:
+        is_list = self.file.multilabel and name == self.file.label
+        # Decimal commas are why a file has semicolons.
+        if self.delimiter == ";" and not is_list and cells.holds(column, b","):
+            column = pc.replace_substring_regex(
+                column, r"^\s*([-+]?\d+),(\d+([eE][-+]?\d+)?)\s*$", r"\1.\2"
+            )
+        if not self.quoted and cells.holds(column, b'"'):
+            is_quoted = pc.match_substring_regex(column, r'^"([^"]|"")*"$')
+            inside = pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"')
+            column = pc.if_else(is_quoted, inside, column)
+        return column
+
+
+class _NotPlainError(Exception):
+    """A row that Arrow should not be trusted with."""
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return [
+        field.strip() for field in next(csv.reader([line[:MAX_CELL_BYTES]], delimiter=delimiter))
+    ]
+
+
