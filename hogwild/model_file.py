@@ -67,7 +67,7 @@ _CLASSIFIER = _LINEAR | _fitted("classes multilabel sparse_output")
 _SEARCH = _fitted("alpha alphas scores")
 _COMPLETION = {
     **_ENGINE,
-    **_fitted("users items rating_range mean scale feature_names_in has_ratings"),
+    **_fitted("users items rating_range mean scale feature_names_in has_ratings reading"),
     **{key: f"_{key}" for key in ("choices", "interest", "seed")},
     **_fitted("user_factors item_factors user_bias item_bias"),
 }
@@ -81,7 +81,7 @@ SCHEMAS = {
     "Factors": Schema(Factors, _plain("users items user_bias item_bias")),
     "Featurizer": Schema(
         "hogwild.data.features.featurizer:Featurizer",
-        _fitted("n_features_in feature_names_in layout vocabulary"),
+        _fitted("n_features_in feature_names_in layout vocabulary reading"),
     ),
     "Layout": Schema(
         "hogwild.data.features.layout:Layout", _plain("role_of scales crosses ngrams")

@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import pytest
 
@@ -18,3 +19,27 @@ def text():
 @pytest.fixture(scope="session")
 def click():
     return clicks()
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, in a scratch folder."""
+    from hogwild import cli
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.showwarning", None)
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
+
+    def run(command, *paths, status=0):
+        monkeypatch.setattr(sys, "argv", ["hogwild", *command.split(), *map(str, paths)])
+        try:
+            cli.main()
+        except SystemExit as stop:
+            assert stop.code in (status if isinstance(status, tuple) else [status]), (
+                capsys.readouterr().err
+            )
+        else:
+            assert status == 0
+        return capsys.readouterr()
+
+    return run

@@ -21,25 +21,6 @@ from tests.support import TEST, TRAIN, objective, small
 pytestmark = pytest.mark.filterwarnings("ignore:column 0 is written")
 
 
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("warnings.showwarning", None)
-    monkeypatch.setattr("gc.set_threshold", lambda _: None)
-
-    def run(command, *paths, status=0):
-        monkeypatch.setattr(sys, "argv", ["hogwild", *command.split(), *map(str, paths)])
-        try:
-            cli.main()
-        except SystemExit as stop:
-            assert stop.code == status, capsys.readouterr().err
-        else:
-            assert status == 0
-        return capsys.readouterr()
-
-    return run
-
-
 def test_train_then_predict(run):
     facts = json.loads(run("train -o m --json --plot curve.png --test", TEST, TRAIN).out)
     model = hogwild.load_model("m")
@@ -93,15 +74,17 @@ def test_many_labels(run, tmp_path):
     assert "micro_f1   1\n" in err
 
 
-def test_search_agrees_with_scikit_learn(run):
-    from sklearn.model_selection import cross_val_score
-
-    facts = json.loads(run("train -o m --cv 4 --json --random-state 0", TRAIN).out)
-    assert 3e-5 < facts["alpha"] == hogwild.load_model("m").alpha < 4e-4
-    expected = cross_val_score(
-        hogwild.HogwildClassifier(alpha=1e-3), *hogwild.load_svmlight(TRAIN), cv=4
-    )
-    assert facts["cv"]["0.001"] == pytest.approx(expected.mean(), abs=0.006)
+def test_alpha_is_chosen_unless_it_is_given(run):
+    X, y = hogwild.load_svmlight(TRAIN)
+    hogwild.dump_svmlight(X * 1000, y, "large")
+    plain, large = (json.loads(run("train -o m --json", data).out) for data in (TRAIN, "large"))
+    assert "held-out" in plain["chosen"] and large["alpha"] == hogwild.load_model("m").alpha
+    assert 1e5 < large["alpha"] / plain["alpha"] < 1e7
+    for options in "--alpha 0.0001", "--solver sgd --tol none --max-iter 2":
+        facts = json.loads(run(f"train -o m --json {options}", TRAIN).out)
+        assert facts["alpha"] == 1e-4 and "chosen" not in facts
+    facts = json.loads(run("train -o m --cv 4 --alphas 0.1,0.0001 --json", TRAIN).out)
+    assert facts["alpha"] == 1e-4 and "8,000 held-out" in facts["chosen"]
 
 
 def test_starting_from_a_model(run, tmp_path):
@@ -269,10 +252,3 @@ def test_a_second_test_file_is_not_trained_on(run):
     assert "training or testing" in run("train -o m", TRAIN, "--test", TEST, TEST, status=2).err
     facts = json.loads(run("train -o m --json", TRAIN, "--test", TEST, "--test", TEST).out)
     assert facts["rows"] == 8000
-
-
-def test_the_search_ends_when_the_strongest_penalty_is_best(run):
-    X, _ = small(60, 40)
-    hogwild.dump_svmlight(X, np.random.default_rng(0).normal(size=60), "noise")
-    facts = json.loads(run("train noise -o m --loss squared_error --cv 3 --json").out)
-    assert (facts["alpha"], len(facts["cv"])) == (1, 4)

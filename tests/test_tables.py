@@ -83,11 +83,11 @@ def test_rows_across_blocks(table, monkeypatch, odd):
 
 
 def test_each_row_gets_a_prediction(table):
-    assert contents(table("t\na\n\nb", label=None))[0] == {"t": ["a", "", "b"]}
-    assert contents(table("s,t\n1,a\n,\n", label=None))[0] == {"s": ["1", ""], "t": ["a", ""]}
-    lines = table("__label__x a\n\nb", format="fasttext", label=None, columns=["text"])
+    assert contents(table("t\na\n\nb", unlabelled=True))[0] == {"t": ["a", "", "b"]}
+    assert contents(table("s,t\n1,a\n,\n", unlabelled=True))[0] == {"s": ["1", ""], "t": ["a", ""]}
+    lines = table("__label__x a\n\nb", format="fasttext", unlabelled=True, label="label")
     assert contents(lines)[0] == {"text": ["a", "", "b"]}
-    some = table("Title\n" + CLEAN, label=None, columns=["note", "id"])
+    some = table("Title\n" + CLEAN, label=None, unlabelled=True, columns=["note", "id"])
     assert contents(some) == ({"note": COLUMNS["note"], "id": COLUMNS["id"]}, None)
 
 

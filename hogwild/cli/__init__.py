@@ -7,58 +7,29 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from hogwild import __version__
+from hogwild.cli import options
+from hogwild.cli.options import INPUT, MODEL, NOT_NEGATIVE, OUTPUT, POSITIVE
 from hogwild.linear.losses import CLASSIFICATION, REGRESSION
-
-Command = Callable[..., Any]
-_POSITIVE, _NOT_NEGATIVE = click.FloatRange(0, min_open=True), click.FloatRange(0)
-_INPUT, _OUTPUT = click.Path(exists=True, allow_dash=True), click.Path(dir_okay=False)
-_MODEL = click.Path(exists=True, dir_okay=False)
-
-
-def _hot_features(text: str) -> int | str:
-    return text if text == "auto" else int(text)
 
 
 def _tolerance(text: str) -> float | str:
     return text if text == "none" else float(text)
 
 
-def _class_weight(text: str) -> dict[float, float] | str:
+def _class_weight(text: str) -> dict[str, float] | str:
     if text == "balanced":
         return text
-    pairs = [item.partition("=") for item in text.split(",")]
-    return {float(label): float(weight) for label, _, weight in pairs}
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    return {label: float(weight) for label, _, weight in pairs}
 
 
 def _numbers(text: str) -> list[float]:
     return [float(item) for item in text.split(",")]
-
-
-_data = click.argument("data", nargs=-1, required=True, type=_INPUT)
-_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
-_jobs = click.option("-j", "--n-jobs", type=int, help="Threads.  [default: as many as pay off]")
-_hot = click.option(
-    "--hot-features",
-    type=_hot_features,
-    metavar="N|auto",
-    help="Features that each thread keeps a copy of.  [default: auto]",
-)
-_multilabel = click.option(
-    "--multilabel", is_flag=True, help="Each line starts with a list of labels, as in 2,5."
-)
-_dtype = click.option(
-    "--dtype",
-    type=click.Choice(["float32", "float64"]),
-    default="float32",
-    show_default=True,
-    help="Precision of the values that are read.",
-)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -66,8 +37,8 @@ _dtype = click.option(
 def hogwild() -> None:
     """Lock-free parallel training of sparse linear models.
 
-    DATA is one or more svmlight files (plain, gz, bz2, xz or zst), - for standard input, or a store
-    that `hogwild convert` made.
+    DATA is one or more files, - for standard input, or a store that `hogwild convert` made. A file
+    is CSV, TSV, Parquet, JSON Lines, fastText or svmlight, and may be gz, bz2, xz or zst.
     """
 
 
@@ -87,20 +58,29 @@ class _Train(click.Command):
 
 
 @hogwild.command(cls=_Train)
-@_data
-@click.option("-o", "--output", type=_OUTPUT, required=True, help="The model file to write.")
+@options.data
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write.")
+@options.reading
+@options.features
+@click.option("--user", metavar="COLUMN", help="With --item: train a recommender.")
+@click.option("--item", metavar="COLUMN", help="Its ratings, if there are any, are --label.")
+@click.option("--rank", type=int, help="A recommender's factors.  [default: 32]")
 @click.option(
     "--loss",
     type=click.Choice(list(CLASSIFICATION | REGRESSION)),
     metavar="LOSS",
     help=f"{', '.join(CLASSIFICATION)} or, for regression, {', '.join(REGRESSION)}.  "
-    "[default: hinge]",
+    "[default: log_loss for a table, hinge for svmlight]",
 )
 @click.option(
     "--penalty", type=click.Choice(["l2", "l1", "elasticnet", "none"]), help="[default: l2]"
 )
-@click.option("--alpha", type=_NOT_NEGATIVE, help="Strength of the penalty.  [default: 0.0001]")
-@click.option("-c", "cost", type=_POSITIVE, help="LIBLINEAR's C, in place of --alpha.")
+@click.option(
+    "--alpha",
+    type=NOT_NEGATIVE,
+    help="Strength of the penalty.  [default: chosen on held-out rows]",
+)
+@click.option("-c", "cost", type=POSITIVE, help="LIBLINEAR's C, in place of --alpha.")
 @click.option("--l1-ratio", type=float, help="L1's share of the elastic net.  [default: 0.15]")
 @click.option("--epsilon", type=float, help="For huber and epsilon_insensitive.  [default: 0.1]")
 @click.option("--quantile", type=float, help="For the quantile loss.  [default: 0.5]")
@@ -121,8 +101,8 @@ class _Train(click.Command):
     type=click.Choice(["hogwild", "atomic", "locked", "serial"]),
     help="[default: hogwild]",
 )
-@_hot
-@_jobs
+@options.hot
+@options.jobs
 @click.option("--random-state", type=int, help="Seed.")
 @click.option(
     "--learning-rate",
@@ -148,25 +128,30 @@ class _Train(click.Command):
     "--alphas",
     type=_numbers,
     metavar="A,B,...",
-    help="Candidates for --cv.  [default: a path until the score falls]",
+    help="Candidates to choose from.  [default: a path until the score falls]",
 )
-@click.option("--init", type=_MODEL, help="Start from this model, and from its parameters.")
-@click.option("--test", type=_INPUT, multiple=True, help="Evaluate on this; repeat it for more.")
-@click.option("--plot", type=_OUTPUT, help="Draw the convergence curve to a .png, .svg or .pdf.")
-@_multilabel
-@_dtype
-@click.option("-q", "--quiet", is_flag=True, help="No progress bar.")
-@_json
-def train(**options: Any) -> None:
-    """Train a linear model. Ctrl-C saves the best model so far."""
-    from hogwild.cli import training
+@click.option("--init", type=MODEL, help="Start from this model, and from its parameters.")
+@click.option("--test", type=INPUT, multiple=True, help="Evaluate on this; repeat it for more.")
+@click.option("--plot", type=OUTPUT, help="Draw the convergence curve to a .png, .svg or .pdf.")
+@options.dtype
+@options.quiet
+@options.as_json
+def train(user: str | None, item: str | None, **values: Any) -> None:
+    """Train a linear model or a recommender. Ctrl-C saves the best model so far."""
+    if user is None and item is None:
+        from hogwild.cli import training
 
-    training.train(**options)
+        training.train(**values)
+    else:
+        from hogwild.cli import recommending
+
+        recommending.train(user, item, **values)
 
 
 @hogwild.command()
-@click.argument("model", type=_MODEL)
-@_data
+@click.argument("model", type=MODEL)
+@options.data
+@options.reading
 @click.option(
     "-p",
     "--probabilities",
@@ -179,76 +164,96 @@ def train(**options: Any) -> None:
     help="Whether index 0 or index 1 is the model's first column. scikit-learn's loader makes "
     "one-based models.  [default: zero-based, checked against the data]",
 )
-@_jobs
-@_dtype
-@_json
-def predict(**options: Any) -> None:
+@options.jobs
+@options.dtype
+@options.quiet
+@options.as_json
+def predict(**values: Any) -> None:
     """Write one prediction a line to standard output, and the metrics to standard error."""
     from hogwild.cli import prediction
 
-    if sys.stdout is None:
-        raise ValueError("standard output is closed, so the predictions would be lost")
-    prediction.predict(**options)
+    prediction.predict(**values)
 
 
 @hogwild.command()
-@_data
+@click.argument("model", type=MODEL)
+@click.argument("users", nargs=-1, required=True)
+@click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="Items for each.")
+@options.as_json
+def recommend(**values: Any) -> None:
+    """Write each user's best new items as CSV: user, item and score."""
+    from hogwild.cli import recommending
+
+    recommending.recommend(**values)
+
+
+@hogwild.command()
+@click.argument("model", type=MODEL)
+@click.option("-k", type=click.IntRange(1), default=10, show_default=True, help="Features a class.")
+@options.as_json
+def inspect(**values: Any) -> None:
+    """Show a model's parameters, its columns' roles and its strongest features."""
+    from hogwild.cli import inspection
+
+    inspection.inspect(**values)
+
+
+@hogwild.command()
+@options.data
 @click.option("--exact/--estimate", default=None, help="[default: exact where that takes seconds]")
 @click.option("--n-workers", type=click.IntRange(1), help="Show the plan for this many threads.")
-@_hot
-@_jobs
-@_multilabel
-@_json
-def analyze(data: tuple[str, ...], multilabel: bool, as_json: bool, **options: Any) -> None:
+@options.hot
+@options.jobs
+@options.reading
+@options.features
+@options.as_json
+def analyze(
+    data: tuple[str, ...], reading: Any, features: Any, as_json: bool, **values: Any
+) -> None:
     """Report how much the rows conflict, and the engine's plan for them."""
-    from hogwild.cli import files
+    from hogwild.cli import datasets, files
     from hogwild.theory.report import analyze_conflicts
 
-    X, _ = files.load(data, multilabel=multilabel)
+    X = datasets.load(data, reading, features, wanted=None).X
     report = analyze_conflicts(
-        X, **{name: value for name, value in options.items() if value is not None}
+        X, **{name: value for name, value in values.items() if value is not None}
     )
     click.echo(files.to_json(report.to_dict()) if as_json else report)
 
 
 @hogwild.command("compare")
-@_data
+@options.data
 @click.option("--loss", metavar="LOSS", help="[default: log_loss, or squared_error for fractions]")
-@click.option("--alpha", type=_NOT_NEGATIVE, help="Strength of the penalty.  [default: 0.0001]")
+@click.option("--alpha", type=NOT_NEGATIVE, help="Strength of the penalty.  [default: 0.0001]")
 @click.option("--epochs", type=click.IntRange(1), help="Of each fit.  [default: 10]")
 @click.option("--rounds", type=click.IntRange(1), help="Timings of each fit.  [default: 3]")
 @click.option("-j", "--n-jobs", type=int, help="Most threads.  [default: all cores]")
-@click.option("--plot", type=_OUTPUT, help="Draw the comparison to a .png, .svg or .pdf.")
-@_multilabel
-@_json
-def compare_modes(**options: Any) -> None:
+@click.option("--plot", type=OUTPUT, help="Draw the comparison to a .png, .svg or .pdf.")
+@options.reading
+@options.features
+@options.as_json
+def compare_modes(**values: Any) -> None:
     """Time the same SGD steps in serial, with locks and without, and say why they differ."""
     from hogwild.cli.compare import compare
 
-    compare(**options)
+    compare(**values)
 
 
 @hogwild.command()
-@_data
+@options.data
 @click.option("-o", "--output", type=click.Path(), required=True, help="The folder to create.")
-@_multilabel
-@_dtype
-@_json
-def convert(data: tuple[str, ...], output: str, as_json: bool, **options: Any) -> None:
-    """Stream text into a memory-mapped store, for data larger than memory."""
-    from hogwild.cli import files
-    from hogwild.data import store
+@options.reading
+@options.features
+@options.dtype
+@options.quiet
+@options.as_json
+def convert(output: str, as_json: bool, **values: Any) -> None:
+    """Stream files into a memory-mapped store, for data larger than memory."""
+    from hogwild.cli import datasets, files
 
-    with files.opened(data) as sources:
-        made = store.convert(sources, output, **options)
+    n_rows, width, n_entries = datasets.convert(output=output, **values)
     files.report(
-        {
-            "rows": len(made),
-            "features": made.n_features,
-            "nonzeros": len(made.matrix.values),
-            "store": output,
-        },
-        as_json,
+        {"rows": n_rows, "features": width, "nonzeros": n_entries, "store": output}, as_json
     )
 
 

@@ -1,5 +1,6 @@
-"""Labels in svmlight text, where classes, sets of classes and quantities are all numbers."""
+"""Telling classes, sets of classes and quantities apart."""
 
+import collections
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ _FEWEST_POINTS = 5  # that can show a trend
 _SAMPLED_ENTRIES = 2_000_000  # time against the weakest trend that is seen
 
 
-def indicator(label_sets: list[tuple[float, ...]], classes: np.ndarray) -> sparse.csr_matrix:
+def indicator(label_sets: list[tuple[Any, ...]], classes: np.ndarray) -> sparse.csr_matrix:
     """A column for each class. Other labels are left out."""
     labels = np.array([label for row in label_sets for label in row])
+    classes = classes.astype(str) if classes.dtype == object else classes
     rows = np.repeat(np.arange(len(label_sets)), list(map(len, label_sets)))
     known = np.isin(labels, classes)
     cells = rows[known], np.searchsorted(classes, labels[known])
@@ -29,6 +31,15 @@ def indicator(label_sets: list[tuple[float, ...]], classes: np.ndarray) -> spars
 def refuse_quantities(X: Any, y: np.ndarray, loss_was_chosen: bool) -> None:
     """Raise if the labels are prices, counts or the like."""
     advice = "for regression, pass --loss squared_error"
+    if y.dtype == object:
+        sizes = collections.Counter(y)
+        n_alone = list(sizes.values()).count(1)
+        if not loss_was_chosen and n_alone > max(_FEW_CLASSES, _UNREPEATED * len(y)):
+            raise ValueError(
+                f"the labels take {len(sizes):,} values in {len(y):,} rows, such as {y[0][:40]!r}, "
+                "like ids or text, not classes. If they are classes, pass --loss log_loss"
+            )
+        return
     if (y % 1).any():
         raise ValueError(f"the labels are not whole numbers; {advice}")
     values, counts = np.unique(y, return_counts=True)

@@ -79,4 +79,4 @@ def _errors(model: Any, predicted: Any, y: list[Any]) -> np.ndarray:
         return np.abs(predicted - y)
     if not model.multilabel_:
         return (predicted != np.array(y)).astype(float)
-    return (predicted != indicator(y, model.classes_)).getnnz(axis=1)
+    return (sparse.csr_matrix(predicted) != indicator(y, model.classes_)).getnnz(axis=1)

@@ -1,102 +1,114 @@
-"""`hogwild predict`, and the metrics that `train` shares."""
+"""`hogwild predict`, and the `--test` of `train`."""
 
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import click
 import numpy as np
-from scipy import sparse
 
-from hogwild.cli import files, numbering
-from hogwild.cli.labels import indicator
+from hogwild.cli import datasets, files, metrics, models, numbering
+from hogwild.cli.datasets import Dataset, Options
 from hogwild.linear.base import LinearModel
-from hogwild.model_file import load_model
 
-_ROWS_PER_WRITE = 100_000
-
-
-def load_linear_model(path: str) -> Any:
-    model = load_model(path)
-    if not isinstance(model, LinearModel):
-        raise ValueError(
-            f"{path} holds a {type(model).__name__}; the command line takes linear models"
-        )
-    model.__dict__.pop("feature_names_in_", None)  # svmlight columns have numbers only
-    if getattr(model, "multilabel_", False):
-        model.sparse_output_ = True
-    return model
-
-
-def metrics(model: Any, predicted: Any, y: Any) -> dict[str, float]:
-    """The first is the one that cross-validation goes by."""
-    if not hasattr(model, "classes_"):
-        error, spread = float(np.mean((y - predicted) ** 2)), float(np.var(y))
-        return {"rmse": error**0.5, "r2": 1 - error / spread if spread else float("nan")}
-    if not model.multilabel_:
-        return {"accuracy": float(np.mean(predicted == y))}
-    if isinstance(y, list):  # which may hold labels that the model has never seen
-        truth, counts = indicator(y, model.classes_), np.array([len(set(row)) for row in y])
-    else:
-        truth = sparse.csr_matrix(y)
-        counts = truth.getnnz(axis=1)
-    chosen = sparse.csr_matrix(predicted)
-    hits, guesses = truth.multiply(chosen).getnnz(axis=1), chosen.getnnz(axis=1)
-    return {
-        "micro_f1": float(2 * hits.sum() / max(counts.sum() + guesses.sum(), 1)),
-        "accuracy": float(np.mean((hits == counts) & (hits == guesses))),
-    }
-
-
-def load_for(
-    model: Any, paths: tuple[str, ...], dtype: str, zero_based: bool | None
-) -> tuple[Any, Any]:
-    multilabel = getattr(model, "multilabel_", False)
-    X, y = files.load(paths, dtype, multilabel)
-    if isinstance(y, list) != multilabel:
-        raise ValueError("only one of the model and the store is multilabel")
-    return numbering.for_model(model, X, y, zero_based), y
+Writer = Callable[[np.ndarray], list[str]]
 
 
 def predict(
     model: str,
     data: tuple[str, ...],
+    reading: Options,
     probabilities: bool,
     n_jobs: int | None,
     dtype: str,
     zero_based: bool | None,
+    quiet: bool,
     as_json: bool,
 ) -> None:
-    estimator = load_linear_model(model).set_params(n_jobs=n_jobs)
-    if probabilities and estimator.loss != "log_loss":
-        raise ValueError(
-            f"probabilities need a model trained with --loss log_loss, not {estimator.loss}"
-        )
-    X, y = load_for(estimator, data, dtype, zero_based)
-    predicted = estimator.predict(X)
-    facts: dict[str, Any] = {"rows": len(y), **metrics(estimator, predicted, y)}
-    written = estimator.predict_proba(X) if probabilities else predicted
+    featurizer, estimator = models.load(model)
+    for step in filter(None, (featurizer, estimator)):
+        step.set_params(n_jobs=n_jobs)
+    if probabilities and not hasattr(estimator, "predict_proba"):
+        raise ValueError("probabilities need a model that was trained with --loss log_loss")
+    if not isinstance(estimator, LinearModel):
+        from hogwild.cli import recommending
+
+        files.report(recommending.predict(estimator, data, reading, quiet), as_json, err=True)
+        return
+    rows = batches(featurizer, estimator, data, reading, dtype, zero_based, quiet)
+    facts = evaluate(estimator, rows, _writer(estimator, probabilities))
+    if hasattr(estimator, "classes_"):
+        facts["n_classes"] = len(estimator.classes_)
     if probabilities:
-        facts["classes"] = [_text(label) for label in estimator.classes_.tolist()]
-    for start in range(0, len(y), _ROWS_PER_WRITE):
-        click.echo("\n".join(_lines(estimator, written[start : start + _ROWS_PER_WRITE])))
+        facts["classes"] = list(map(files.shown, estimator.classes_.tolist()))
     files.report(facts, as_json, err=True)
 
 
-def _text(label: Any) -> str:
-    """A label as it stood in the file, on one line."""
-    return (
-        str(label).removesuffix(".0")
-        if isinstance(label, float)
-        else " ".join(str(label).splitlines())
-    )
+def batches(
+    featurizer: Any,
+    model: Any,
+    paths: Sequence[str],
+    reading: Options,
+    dtype: str,
+    zero_based: bool | None,
+    quiet: bool,
+) -> Iterator[Dataset]:
+    """The rows with the model's features. A row with no label has the weight 0."""
+    multilabel = getattr(model, "multilabel_", False)
+    unnamed = featurizer and getattr(featurizer, "reading_", {}).get("format", "svmlight")
+    if datasets.kind_of(paths, reading, unnamed) == "table":
+        from hogwild.cli import tables
+
+        if featurizer is None:
+            raise ValueError(
+                f"{paths[0]} is a table, but the model was trained on numbered features"
+            )
+        source = tables.for_model(paths, reading, quiet, featurizer)
+        for table, batch in source.batches("predicting"):
+            yield Dataset(featurizer.transform(batch.X), *tables.truth(table, batch, model))
+        return
+    if featurizer is None:
+        rows = datasets.load(paths, reading | {"multilabel": multilabel}, {}, None, dtype, quiet)
+    elif datasets.kind_of(paths, reading) == "store":
+        rows = datasets.load(paths, reading, {})
+    else:
+        rows = Dataset(None, None)
+    datasets.check_features(paths[0], rows, featurizer)
+    if isinstance(rows.y, list) != multilabel:
+        raise ValueError("only one of the model and the store is multilabel")
+    if featurizer is None:
+        rows = rows._replace(X=numbering.for_model(model, rows.X, rows.y, zero_based))
+    yield rows
 
 
-def _lines(model: Any, rows: Any) -> list[str]:
+def evaluate(model: Any, rows: Iterator[Dataset], write: Writer | None = None) -> dict[str, Any]:
+    tally, n_rows = metrics.for_model(model), 0
+    for X, y, weights, _ in rows:
+        start = 0
+        for outputs in model._scorer(X).blocks():
+            if not hasattr(model, "classes_"):
+                outputs = model._loss().link(outputs[:, 0] if outputs.shape[1] == 1 else outputs)
+            if write:
+                files.write_lines(write(outputs))
+            part = slice(start, start := start + len(outputs))
+            shares = np.ones(len(outputs)) if weights is None else weights[part]
+            if y is not None and len(kept := np.flatnonzero(shares)):
+                truth = [y[part.start + i] for i in kept] if isinstance(y, list) else y[part][kept]
+                tally.add(outputs[kept], truth, shares[kept])
+        n_rows += start
+    return {"rows": n_rows, **tally.report()}
+
+
+def _writer(model: Any, probabilities: bool) -> Writer:
+    """From a classifier's margins, or from a regressor's predictions."""
     if not hasattr(model, "classes_"):
-        return list(map(repr, rows.tolist()))
-    names = np.array([_text(label) for label in model.classes_.tolist()], object)
-    if sparse.issparse(rows):
-        return [",".join(row) for row in np.split(names[rows.indices], rows.indptr[1:-1])]
-    if rows.ndim == 1:
-        return names[np.searchsorted(model.classes_, rows)].tolist()
-    pattern = " ".join(["%.8g"] * rows.shape[1])
-    return [pattern % tuple(row) for row in rows.tolist()]
+        return lambda values: _numbers(values, "%r")
+    if probabilities:
+        return lambda margins: _numbers(np.exp(metrics.log_chances(model, margins)), "%.8g")
+    names = np.array(list(map(files.cell, model.classes_.tolist())), object)
+    if model.multilabel_:
+        return lambda margins: [",".join(names[chosen]) for chosen in margins > 0]
+    return lambda margins: names[metrics.winners(margins)].tolist()
+
+
+def _numbers(rows: np.ndarray, style: str) -> list[str]:
+    columns = rows.reshape(len(rows), -1).T.tolist()
+    return list(map(" ".join([style] * len(columns)).__mod__, zip(*columns, strict=True)))

@@ -1,165 +1,183 @@
 """`hogwild train`."""
 
-import copy
-import importlib.util
-import os
-import sys
 import time
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from hogwild.cli import files, labels, numbering, prediction
+from hogwild.cli import datasets, files, holdout, labels, models, numbering, options, prediction
+from hogwild.cli.datasets import Dataset, Options
 from hogwild.data import targets
 from hogwild.data.atomic import replacing
+from hogwild.linear.base import LinearModel
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.losses import CLASSIFICATION
-from hogwild.model_file import save_model
-
-_PLOT_FORMATS = (".png", ".svg", ".pdf")
+from hogwild.linear.tuning.estimators import HogwildClassifierCV, HogwildRegressorCV
 
 
 def train(
     data: tuple[str, ...],
     output: str,
+    reading: Options,
+    features: Options,
     cost: float | None,
     cv: int | None,
     alphas: list[float] | None,
     init: str | None,
     test: tuple[str, ...],
     plot: str | None,
-    multilabel: bool,
     dtype: str,
     quiet: bool,
     as_json: bool,
     **parameters: Any,
 ) -> None:
-    given = {
-        name: None if value == "none" else value
-        for name, value in parameters.items()
-        if value is not None
-    }
-    if sum(["alpha" in given, cost is not None, cv is not None]) > 1:
-        raise click.UsageError("give only one of --alpha, -c and --cv")
-    if alphas and not cv:
-        raise click.UsageError("--alphas needs --cv")
-    _check_outputs(output, plot, [*data, *test])
-    model = _estimator(given, init)
-    verbose = sys.stderr.isatty() and not quiet
-    X, y = files.load(data, dtype, multilabel or getattr(model, "multilabel_", False), quiet)
-    if isinstance(model, HogwildClassifier) and not isinstance(y, list):
-        labels.refuse_quantities(X, y, loss_was_chosen="loss" in given or init is not None)
-    X, y, classes = _aligned(model, X, y)
-
-    facts: dict[str, Any] = {"rows": X.shape[0], "features": X.shape[1]}
+    given = options.given(parameters)
+    if sum(["alpha" in given, cost is not None, bool(cv or alphas)]) > 1:
+        raise click.UsageError("give only one of --alpha, -c and --cv or --alphas")
+    files.check_outputs(output, plot, [*data, *test])
+    featurizer, model = _estimator(given, init)
+    is_classifier, loss_was_chosen = (
+        isinstance(model, HogwildClassifier),
+        bool("loss" in given or init),
+    )
+    wanted: Any = "numbers" if not is_classifier else "classes" if loss_was_chosen else "either"
+    own = (
+        reading | {"multilabel": True}
+        if getattr(model, "multilabel_", 0) and not featurizer
+        else reading
+    )
+    rows = datasets.load(data, own, features, wanted, dtype, quiet, featurizer, model.n_jobs)
+    if init:
+        datasets.check_features(data[0], rows, featurizer)
+    if rows.featurizer is not None and not loss_was_chosen:
+        model.loss = "log_loss"
+    if is_classifier and not isinstance(rows.y, list):
+        labels.refuse_quantities(rows.X, rows.y, loss_was_chosen)
+    rows, classes = _aligned(model, rows)
     if cost is not None:  # LIBLINEAR's squared error has no factor of a half
         model.alpha = 1 / (
-            cost * _total_weight(model, y) * (2 if model.loss == "squared_error" else 1)
+            cost * _total_weight(model, rows) * (1 + (model.loss == "squared_error"))
         )
-    if cv:
-        from hogwild.cli.search import cross_validate
+    if cost is not None or "alpha" in given:
+        model.C = None
+    is_open = not (init or cost or "alpha" in given)
+    fitter = _search(model, rows.y, cv, alphas, is_open)
 
-        scores = cross_validate(model, X, y.toarray() if y.ndim > 1 else y, cv, alphas, verbose)
-        model.alpha, facts["cv"] = (
-            next(iter(scores)),
-            {f"{alpha:.3g}": score for alpha, score in scores.items()},
-        )
+    def save() -> None:
+        if fitter is not model:  # the plain estimator can go on with --init or partial_fit
+            settings = fitter.get_params()
+            vars(model).update({k: v for k, v in vars(fitter).items() if k not in settings})
+            model.alpha, model.C = fitter.alpha_, None
+        if classes is not None:
+            model.classes_ = classes
+        models.save(rows.featurizer, model, output)
 
-    started, earlier = time.perf_counter(), getattr(model, "history_", None)
-    model.set_params(verbose=int(verbose), callback=(lambda *_: None) if plot else None)
+    started, earlier = time.perf_counter(), getattr(fitter, "history_", None)
+    fitter.verbose, fitter.callback = int(files.shows_progress(quiet)), plot and (lambda *_: None)
     try:
-        model.fit(X, y)
+        fitter.fit(rows.X, rows.y, rows.weights)
     except KeyboardInterrupt:
-        if getattr(model, "history_", None) is not earlier and model.n_iter_:
-            _save(model, classes, output)
+        if getattr(fitter, "history_", None) is not earlier and fitter.n_iter_:
+            save()
             click.echo(f"\nsaved the best model of {model.n_iter_} epochs to {output}", err=True)
         raise
-    facts |= {
-        "loss": model.loss,
-        "alpha": model.alpha,
-        "solver": model.solver_,
-        "threads": model.plan_.n_threads,
-        "epochs": model.n_iter_,
-        "objective": model.objective_,
-        "gap": model.gap_,
-        "seconds": time.perf_counter() - started,
-        "model": output,
-    }
-    _save(model, classes, output)
+    seconds = time.perf_counter() - started
+    save()
+    facts = _facts(model, fitter, rows, as_json) | {"seconds": seconds, "model": output}
     if test:
-        X, y = prediction.load_for(model, test, dtype, zero_based=True)
-        facts["test"] = prediction.metrics(model, model.predict(X), y)
+        # The model knows its labels' columns, which a test file may lack.
+        how = {name: value for name, value in reading.items() if name not in ("label", "weight")}
+        held = prediction.batches(rows.featurizer, model, test, how, dtype, True, quiet)
+        facts["test"] = scores = prediction.evaluate(model, held)
+        if list(scores) == ["rows"]:
+            raise ValueError(f"{test[0]} has no labels to test on; the model is in {output}")
     if plot:
         _plot(model, plot)
-    if as_json:
-        facts |= {
-            "plan": asdict(model.plan_),
-            "history": [check._asdict() for check in model.history_],
-        }
     files.report(facts, as_json)
 
 
-def _total_weight(model: Any, y: Any) -> float:
-    """Balanced weights add up to the number of rows."""
-    weights = getattr(model, "class_weight", None)
-    if not isinstance(weights, dict) or y.ndim > 1:
-        return y.shape[0]
-    classes, counts = np.unique(y, return_counts=True)
-    return float(targets.class_weights(weights, classes, counts) @ counts) or 1.0
+def _search(model: Any, y: Any, cv: int | None, alphas: list[float] | None, is_open: bool) -> Any:
+    """What to fit: an estimator that chooses alpha if that is asked for, or left open."""
+    can_search = model.penalty is not None and not model.early_stopping
+    if (cv or alphas) and not can_search:
+        raise click.UsageError("choosing alpha needs a penalty, and no --early-stopping")
+    # Who names a solver or a number of epochs is after that very run.
+    is_default = model.solver == "auto" and model.tol is not None and can_search
+    if not (cv or alphas or (is_open and is_default and y.shape[0] >= holdout.FEWEST_ROWS)):
+        return model
+    search = HogwildClassifierCV() if isinstance(model, HogwildClassifier) else HogwildRegressorCV()
+    shared = {k: v for k, v in model.get_params().items() if k in search.get_params()}
+    splits = holdout.splits(y, cv, model.random_state or 0)
+    return search.set_params(**shared, alphas=alphas, cv=splits)
 
 
-def _check_outputs(output: str, plot: str | None, inputs: list[str]) -> None:
-    """Before the work, not after it."""
-    for path in map(Path, filter(None, [output, plot])):
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise ValueError(f"cannot write {path}: its folder is missing, or it is read-only")
-        if path.resolve() in [Path(name).resolve() for name in inputs]:
-            raise ValueError(f"{path} is an input, and would be overwritten")
-    if plot and (Path(plot).suffix.lower() not in _PLOT_FORMATS or plot == output):
-        raise ValueError(f"--plot needs a name of its own that ends in {', '.join(_PLOT_FORMATS)}")
-    if plot and not importlib.util.find_spec("matplotlib"):
-        raise ValueError("--plot needs matplotlib, which the `plot` extra installs")
+def _facts(model: Any, fitter: Any, rows: Dataset, as_json: bool) -> dict[str, Any]:
+    facts: dict[str, Any] = {"rows": rows.X.shape[0], "features": rows.X.shape[1]}
+    if rows.featurizer is not None:
+        facts["roles"] = rows.featurizer.roles_
+    if hasattr(model, "classes_"):
+        facts["n_classes"] = len(model.classes_)
+    facts |= {"loss": model.loss, "alpha": model.alpha}
+    if fitter is not model:
+        n_held = sum(len(held) for _, held in fitter.cv)
+        facts["chosen"] = f"of {len(fitter.alphas_)} alphas, on {n_held:,} held-out rows"
+        if as_json:
+            names = [f"{alpha:.3g}" for alpha in fitter.alphas_]
+            facts["cv"] = dict(zip(names, fitter.scores_.mean(axis=1), strict=True))
+    facts |= {"solver": model.solver_, "threads": model.plan_.n_threads, "epochs": model.n_iter_}
+    facts |= {"objective": model.objective_, "gap": model.gap_}
+    if as_json:
+        facts["plan"] = asdict(model.plan_)
+        facts["history"] = [check._asdict() for check in model.history_]
+    return facts
 
 
-def _estimator(given: dict[str, Any], init: str | None) -> Any:
-    model = prediction.load_linear_model(init).set_params(warm_start=True) if init else None
-    loss = given.get("loss", model.loss if model else "hinge")
-    kind = HogwildClassifier if loss in CLASSIFICATION else HogwildRegressor
-    model = model or kind()
-    if not isinstance(model, kind):
-        raise ValueError(f"{init} is a {type(model).__name__}, which cannot take --loss {loss}")
-    if unknown := sorted(given.keys() - model.get_params().keys()):
-        raise click.UsageError(f"--{unknown[0].replace('_', '-')} does not apply to --loss {loss}")
+def _total_weight(model: Any, rows: Dataset) -> float:
+    """Balanced classes leave the total as it is."""
+    weights = np.ones(rows.y.shape[0]) if rows.weights is None else rows.weights
+    by_class = getattr(model, "class_weight", None)
+    if isinstance(by_class, dict) and rows.y.ndim == 1:
+        classes, places = targets.encode(rows.y)
+        weights = weights * targets.class_weights(by_class, classes, np.ones(len(classes)))[places]
+    return float(weights.sum()) or 1.0
+
+
+def _estimator(given: Options, init: str | None) -> tuple[Any, Any]:
+    """The featurizer of --init, if any, and the estimator."""
+    featurizer, start = models.load(init) if init else (None, None)
+    if init and not isinstance(start, LinearModel):
+        raise ValueError(f"{init} holds a {type(start).__name__}; --init takes a linear model")
+    loss = given.get("loss", start.loss if start else "hinge")
+    model: Any = HogwildClassifier() if loss in CLASSIFICATION else HogwildRegressor()
+    if init:
+        if not isinstance(start, type(model)):
+            raise ValueError(f"{init} is a {type(start).__name__}, which cannot take --loss {loss}")
+        vars(model).update(vars(start), warm_start=True)
+        model.alpha = getattr(start, "alpha_", model.alpha)
+    options.refuse_others(given, model.get_params(), f"--loss {loss}")
     model.set_params(**given)._validate_params()
-    return model
+    return featurizer, model
 
 
-def _aligned(model: Any, X: Any, y: Any) -> tuple[Any, Any, np.ndarray | None]:
+def _aligned(model: Any, rows: Dataset) -> tuple[Dataset, np.ndarray | None]:
     """Widen the data or the starting model to the other. Many labels a row become a 0/1 matrix."""
+    X, y = rows.X, rows.y
     if model.__sklearn_is_fitted__():
         width = max(X.shape[1], model.n_features_in_)
         model._widen(width)
-        X = numbering.resized(X, width)
+        rows = rows._replace(X=numbering.resized(X, width))
     if not isinstance(y, list):
-        return X, y, None
+        if isinstance(by_class := getattr(model, "class_weight", None), dict) and y.dtype != object:
+            model.class_weight = {float(label): weight for label, weight in by_class.items()}
+        return rows, None
     classes = np.unique([*getattr(model, "classes_", ()), *(label for row in y for label in row)])
     if not isinstance(model, HogwildClassifier) or len(classes) < 2:
         raise ValueError("--multilabel needs a classification loss, and two labels or more")
     if hasattr(model, "classes_"):
         model.classes_ = np.arange(len(model.classes_))
-    return X, labels.indicator(y, classes), classes
-
-
-def _save(model: Any, classes: np.ndarray | None, output: str) -> None:
-    if classes is not None:
-        model.classes_ = classes
-    saved = copy.copy(model).set_params(verbose=0, warm_start=False)
-    if classes is not None:
-        saved.sparse_output_ = False  # in Python, sparse output is for those who fit sparse labels
-    save_model(saved, output)
+    return rows._replace(y=labels.indicator(y, classes)), classes
 
 
 def _plot(model: Any, path: str) -> None:

@@ -18,5 +18,3 @@ def format_of(path: str | os.PathLike[str]) -> str | None:
     name = Path(os.fspath(path).lower())
     suffix = (name.with_suffix("") if name.suffix in _ARCHIVES else name).suffix
     return next((format for format, suffixes in FORMATS.items() if suffix in suffixes), None)
-
-

@@ -1,12 +1,13 @@
 """A matrix on disk, mapped into memory rather than read. docs/formats.md has the layout."""
 
+import contextlib
 import itertools
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -18,7 +19,8 @@ from hogwild.data.archives import Source
 from hogwild.data.atomic import replacing
 from hogwild.data.matrix import Matrix
 
-FORMAT, VERSION = "hogwild-store", 1
+FORMAT, VERSION = "hogwild-store", 2
+FEATURIZER, TARGETS = "featurizer.model", "targets.arrow"  # in the store of a table
 _HEADER = "store.json"
 _FIELDS = {
     "format",
@@ -45,6 +47,7 @@ class Store:
     features: np.ndarray  # the number that each of them had in the text
     n_features: int
     y: Any
+    weights: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -64,46 +67,55 @@ def convert(
     """Stream svmlight text into a new store, a folder at `path`, without holding it in memory."""
     from hogwild.data.svmlight import reader as svmlight
 
+    with writing(path, dtype, multilabel) as writer:
+        for rows in svmlight.read(source, dtype, multilabel):
+            width = rows.width
+            if not rows.values.all():  # the analyzer would copy the whole store to drop them
+                rows = svmlight.tidied(rows, drop_zeros=True)
+            writer.add(rows.lengths, rows.indices, rows.values, width)
+            writer.header["labels"] += len(rows.labels)
+            _append(writer.folder / "labels", rows.labels)
+            if multilabel:
+                _append(writer.folder / "label_counts", rows.n_labels)
+    return _open(Path(path), writer.header)
+
+
+class Writer(NamedTuple):
+    folder: Path  # the draft
+    header: dict[str, Any]
+
+    def add(self, lengths: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int) -> None:
+        header = self.header
+        _append(self.folder / "indptr", header["entries"] + np.cumsum(lengths, dtype="<i8"))
+        _append(self.folder / "indices", indices.astype("<i4", copy=False))
+        _append(self.folder / "values", values)
+        header["rows"] += len(lengths)
+        header["entries"] += len(indices)
+        header["features"] = max(header["features"], width)
+
+
+@contextlib.contextmanager
+def writing(
+    path: str | os.PathLike[str], dtype: DTypeLike, multilabel: bool = False
+) -> Iterator[Writer]:
+    """Rows are added inside the block, and the store is complete when it ends."""
     if Path(path).exists():
         raise FileExistsError(f"{path} already exists; remove it or choose another name")
-    n_rows, n_entries, n_labels, width = 0, 0, 0, 1
+    header: dict[str, Any] = {"format": FORMAT, "rows": 0, "entries": 0, "labels": 0, "features": 1}
+    header |= {"dtype": np.dtype(dtype).name, "multilabel": bool(multilabel)}
     with replacing(path) as folder:
         folder.mkdir()
         _append(folder / "indptr", np.zeros(1, "<i8"))
-        for rows in svmlight.read(source, dtype, multilabel):
-            width = max(width, rows.width)
-            if not rows.values.all():  # the analyzer would copy the whole store to drop them
-                rows = svmlight.tidied(rows, drop_zeros=True)
-            _append(folder / "indptr", n_entries + np.cumsum(rows.lengths, dtype="<i8"))
-            _append(folder / "indices", rows.indices)
-            _append(folder / "values", rows.values)
-            _append(folder / "labels", rows.labels)
-            if multilabel:
-                _append(folder / "label_counts", rows.n_labels)
-            n_rows, n_entries, n_labels = (
-                n_rows + len(rows.lengths),
-                n_entries + len(rows.indices),
-                n_labels + len(rows.labels),
-            )
-
-        features, numbers_of = _hot_first(_mapped(folder / "indices", "<i4", n_entries), width)
+        yield Writer(folder, header)
+        indices = _mapped(folder / "indices", "<i4", header["entries"])
+        features, numbers_of = _hot_first(indices, header["features"])
         _append(folder / "features", features)
-        header: dict[str, Any] = {
-            "format": FORMAT,
-            "version": VERSION,
-            "rows": n_rows,
-            "entries": n_entries,
-            "labels": n_labels,
-            "columns": len(features),
-            "features": width,
-            "dtype": np.dtype(dtype).name,
-            "multilabel": bool(multilabel),
-        }
+        # Older releases can open any store but a table's.
+        header |= {"version": 2 if (folder / TARGETS).exists() else 1, "columns": len(features)}
         _renumber(*_arrays(folder, header, "r+"), numbers_of, len(features))
         checksums = {file.name: _checksum(file) for file in folder.iterdir()}
         checksums[_HEADER] = _header_checksum(header)
         (folder / _HEADER).write_text(json.dumps(header | {"checksums": checksums}))
-    return _open(Path(path), header)
 
 
 def _append(file: Path, array: np.ndarray) -> None:
@@ -216,11 +228,17 @@ def _open(folder: Path, header: dict[str, Any], n_features: int | None = None) -
     features = _mapped(folder / "features", "<i8", header["columns"])
     if not 0 <= features.min() <= features.max() < header["features"]:
         raise ValueError("features holds a number out of range")
-    y: Any = _mapped(folder / "labels", "<f8", header["labels"]).view(np.ndarray)
+    if header["version"] == 1:
+        y: Any = _mapped(folder / "labels", "<f8", header["labels"]).view(np.ndarray)
+        weights = None
+    else:
+        from hogwild.data.tables import labels
+
+        y, weights = labels.load(folder / TARGETS)
     if header["multilabel"]:
         y = label_sets(y, _mapped(folder / "label_counts", "<i8", header["rows"]))
     matrix = validation.csr(*_arrays(folder, header, "r"), header["columns"])
-    return Store(matrix, features.view(np.ndarray), n_features or header["features"], y)
+    return Store(matrix, features.view(np.ndarray), n_features or header["features"], y, weights)
 
 
 def open_store(path: str | os.PathLike[str], n_features: int | None = None) -> Store:

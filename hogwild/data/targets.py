@@ -114,6 +114,9 @@ def encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             "Unknown label type: labels of dtype object must all be strings, none missing; "
             "for numbers, use y.astype(int)"
         )
+    if y.dtype == object:  # only the distinct ones are sorted, as comparing objects is slow
+        numbers = {label: place for place, label in enumerate(sorted(set(y)))}
+        return np.array(list(numbers), object), np.fromiter(map(numbers.get, y), np.intp, len(y))
     return np.unique(y, return_inverse=True)
 
 

@@ -68,7 +68,7 @@ class Table:
             path = self._copied(path)
         targets = [name for name in (label, weight) if name is not None]
         needed = [*([] if unlabelled else targets), *(columns or [])]
-        file = File(path, self.name, encoding, label, multilabel, label is not None and not unlabelled)
+        file = File(path, self.name, encoding, label, multilabel, skips_blanks=not unlabelled)
         self._source: Source
         with self._explaining():
             if self.format in ("csv", "tsv"):

@@ -129,9 +129,7 @@ class Delimited(Source):
                 yield rows.columns
             return
         records = (fields for _, fields in itertools.islice(self._records(), n_rows, None))
-        for block in in_blocks(
-            (fields, sum(map(len, fields)) + len(fields)) for fields in records
-        ):
+        for block in in_blocks((fields, sum(map(len, fields)) + len(fields)) for fields in records):
             yield [pa.array(column, cells.STRING) for column in zip(*block, strict=True)]
 
     def _plain_blocks(self) -> Iterator[Any]:
@@ -194,5 +192,3 @@ def _fields(line: str, delimiter: str) -> list[str]:
     return [
         field.strip() for field in next(csv.reader([line[:MAX_CELL_BYTES]], delimiter=delimiter))
     ]
-
-

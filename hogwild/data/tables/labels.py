@@ -3,7 +3,8 @@
 import contextlib
 import itertools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,3 +68,25 @@ def _values(distinct: Any, fractions: bool) -> np.ndarray:
         if fractions and np.isfinite(numbers).all() and (numbers % 1).any():
             return numbers
     return distinct.to_numpy(zero_copy_only=False)
+
+
+@contextlib.contextmanager
+def saving(path: Path) -> Iterator[Callable[[Any, np.ndarray | None], None]]:
+    """A function that adds a batch's labels and weights to a file of Arrow's."""
+    schema = pa.schema({"label": cells.STRING, "labels": LISTS, "weight": pa.float64()})
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, schema) as stream:
+
+        def add(labels: Any, weights: np.ndarray | None) -> None:
+            given = {"labels" if labels.type == LISTS else "label": labels, "weight": weights}
+            gaps = pa.nulls(len(labels))
+            columns = [gaps if given.get(name) is None else given[name] for name in schema.names]
+            stream.write_batch(pa.record_batch(columns, schema))
+
+        yield add
+
+
+def load(path: Path) -> tuple[Any, np.ndarray | None]:
+    """The decoded labels, and the weights."""
+    rows = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
+    parts = [part["labels" if part["label"].null_count else "label"] for part in rows.to_batches()]
+    return decode(joined(parts)), None if rows["weight"].null_count else rows["weight"].to_numpy()

@@ -88,5 +88,3 @@ def in_blocks(rows: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
             block, total = [], 0
     if block:
         yield block
-
-
