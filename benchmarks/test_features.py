@@ -1,11 +1,7 @@
 """The featurizer against scikit-learn's, on raw text and tables."""
 
-import lzma
-
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -16,41 +12,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import hogwild
-from benchmarks import corpora, generators
+from benchmarks.raw import clicks, corpus, flights, write_tsv
+from benchmarks.scripts import CODES
 from benchmarks.timing import Timing, measure, once, times
 from hogwild.data.tables import Table
-
-AFTER_DEPARTURE = ["dep_time", "dep_delay", "arr_time", "arr_delay", "air_time"]
-CODES = ["month", "day", "hour", "carrier", "flight", "tailnum", "origin", "dest", "time_hour"]
-
-
-def locate(name):
-    try:
-        return corpora.locate(name)
-    except OSError as error:
-        pytest.skip(str(error))
-
-
-def labelled(name):
-    with lzma.open(locate(f"text/{name}.tsv.xz"), "rt", encoding="utf-8", newline="\n") as lines:
-        labels, texts = zip(*(line.split("\t", 1) for line in lines), strict=True)
-    return list(texts), np.array(labels)
-
-
-def corpus(name):
-    """The texts and labels to train on, and those to test on."""
-    if name != "WordNet":
-        return labelled(f"{name.lower()}.train"), labelled(f"{name.lower()}.test")
-    texts, labels = labelled("wordnet")
-    order = np.random.default_rng(0).permutation(len(texts))
-    return [([texts[i] for i in rows], labels[rows]) for rows in np.split(order, [100_000])]
-
-
-def flights():
-    frame = pd.read_csv(locate("tables/flights.csv.xz")).dropna(subset="arr_delay")
-    frame = frame.sample(frac=1, random_state=1)
-    X, y = frame.drop(columns=AFTER_DEPARTURE), (frame.arr_delay > 15).to_numpy()
-    return (X[:250_000], y[:250_000]), (X[250_000:], y[250_000:])
 
 
 def tfidf():
@@ -102,32 +67,17 @@ def test_flights(ours, record):
     record("features", row("flights, 250,000 rows", timing, "one-hot", peer, quality))
 
 
-def write_clicks(path, n_rows):
-    """Criteo's shape: a label, 13 counts with gaps, and 26 ids of 3 to 10M values."""
-    rng = np.random.default_rng(0)
-    columns = {"click": rng.integers(2, size=n_rows)}
-    for field in range(13):
-        counts = rng.lognormal(field / 3, 1.5, n_rows).astype(int)
-        columns[f"count{field}"] = pa.array(counts, mask=rng.random(n_rows) < 0.2)
-    for field, n_values in enumerate(np.geomspace(3, 1e7, 26).astype(int)):
-        ranks = generators.zipf(rng, n_values, n_rows, exponent=1.2)
-        distinct, places = np.unique(ranks, return_inverse=True)
-        columns[f"id{field}"] = pa.array([f"x{id:07x}" for id in distinct.tolist()]).take(places)
-    options = pyarrow.csv.WriteOptions(delimiter="\t", quoting_style="none")
-    pyarrow.csv.write_csv(pa.table(columns), path, options)
-
-
 def test_clicks(size, ours, record, tmp_path):
     n_rows, path = size(1_000_000), tmp_path / "clicks.tsv"
-    write_clicks(path, n_rows)
+    write_tsv(clicks(n_rows), path)
     timing, _ = ours(
-        lambda: hogwild.Featurizer().fit_transform(Table(path, label="click").read().X)
+        lambda: hogwild.Featurizer().fit_transform(Table(path, label="label").read().X)
     )
     counts = [f"count{field}" for field in range(13)]
     encoder = make_column_transformer(
         (StandardScaler(), counts), remainder=OneHotEncoder(handle_unknown="ignore")
     )
-    read = lambda: pd.read_csv(path, sep="\t", engine="pyarrow").drop(columns="click")  # noqa: E731
+    read = lambda: pd.read_csv(path, sep="\t", engine="pyarrow").drop(columns="label")  # noqa: E731
     peer, _ = measure(lambda: encoder.fit_transform(read()), 1)
     what = f"{n_rows:,} generated clicks × 39 fields, from TSV"
     record("features", row(what, timing, "pandas and one-hot", peer))

@@ -63,7 +63,8 @@ class Tables:
     def need_label(self) -> None:
         if self.first.label is None:
             raise click.UsageError(
-                f"name the column to predict with --label. {self.first.name}: {self.first.listing()}"
+                f"name the column to predict with --label. "
+                f"{self.first.name}: {self.first.listing()}"
             )
 
 
