@@ -80,7 +80,7 @@ def test_damage(store, tmp_path):
     (folder / "values").write_bytes(b"")
     with pytest.raises(ValueError, match="store is a damaged store: values"):
         hogwild.open_store(folder)
-    (folder / "store.json").write_text(json.dumps({"version": 2}))
+    (folder / "store.json").write_text(json.dumps({"version": 3}))
     with pytest.raises(ValueError, match="upgrade"):
         hogwild.open_store(folder)
 
