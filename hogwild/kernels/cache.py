@@ -35,7 +35,8 @@ bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
 @functools.cache
 def _toolchain() -> bytes:
     """What shapes all kernels though none names it: these files extend the compiler itself."""
-    extensions = (Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py"))
+    names = "jit.py", "lanes.py", "pipeline.py"
+    extensions = (Path(__file__).with_name(name).read_bytes() for name in names)
     return f"{numba.__version__} {np.__version__}".encode() + b"".join(extensions)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core.errors import NumbaError
-from numba.extending import register_jitable
 
 from hogwild.kernels import jit
 
@@ -16,6 +15,5 @@ def with_methods(cls: type, methods: dict[str, Callable[..., Any]], boundscheck:
     jit.compiled(cls)
     for name, method in methods.items():
         setattr(cls, name, method)
-        inlined = register_jitable(**jit._INLINED, boundscheck=boundscheck)(method)
-        jit._methods[cls, name] = jit._method_template(inlined)
+        jit._methods[cls, name] = jit._template(method, boundscheck=boundscheck)
     return cls

@@ -5,6 +5,7 @@ tuple's class and field types, which, unlike function arguments and jitclasses, 
 """
 
 import contextlib
+import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable
@@ -12,10 +13,15 @@ from typing import Any, TypeVar
 
 import numba
 from numba import types
+from numba.core.dispatcher import _FunctionCompiler
+from numba.core.imputils import user_function
+from numba.core.registry import cpu_target
 from numba.core.typing import templates
-from numba.extending import lower_builtin, register_jitable
+from numba.extending import lower_builtin
 
+from hogwild.kernels import waiting
 from hogwild.kernels.cache import KernelCache
+from hogwild.kernels.pipeline import PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -26,25 +32,54 @@ _OPTIONS = {
     "fastmath": {"contract", "reassoc", "nsz"},
     # Kernels never allocate, and reference counts would be cache lines that all threads write.
     "_nrt": False,
+    "nopython": True,
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
 }
-_INLINED = {**_OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
 _methods: dict[tuple[type, str], type] = {}
 _definitions: Counter[tuple[str, ...]] = Counter()
 
 
-def inlined(function: Function) -> Function:
-    """Let kernels call a plain function."""
-    return register_jitable(**_INLINED)(function)
+def _template(function: Any, **options: Any) -> type:
+    """How Numba types a call of this function, or of it as a method, and then emits the call."""
+    options = {**_OPTIONS, **options}
+    compiler = _FunctionCompiler(function, cpu_target, options, {}, PartCompiler)
+    function.compile = compile = functools.cache(lambda kinds: compiler.compile(kinds, None))
+
+    class Template(templates.AbstractTemplate):
+        key, _jit_options = compiler, options  # the fingerprint reads the options
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            owner = [self.this] if hasattr(self, "this") else []
+            parameters, kinds = compiler.fold_argument_types((*owner, *arguments), keywords)
+            signature = compile(tuple(kinds)).signature.replace(pysig=parameters)
+            return signature.as_method() if owner else signature
+
+    @lower_builtin(compiler, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        part = compile(signature.args)
+        context.add_linking_libs([part.library])
+        return user_function(part.fndesc, [])(context, builder, signature, values)
+
+    templates.infer_global(function, types.Function(Template))
+    return Template
+
+
+def inlined(function: Function, **options: Any) -> Function:
+    """Let kernels call a plain function. Its `compile` takes a tuple of argument types."""
+    _template(function, **options)
+    return function
 
 
 def inlined_in_order(function: Function) -> Function:
     """The same, but LLVM may not reorder its sums, and so cannot vectorise them with gathers."""
-    return register_jitable(**{**_INLINED, "fastmath": {"contract"}})(function)
+    return inlined(function, fastmath={"contract"})
 
 
 def inlined_exactly(function: Function) -> Function:
     """The same, with every operation rounded as written."""
-    return register_jitable(**{**_INLINED, "fastmath": False})(function)
+    return inlined(function, fastmath=False)
 
 
 def compiled(cls: Class) -> Class:
@@ -57,34 +92,12 @@ def compiled(cls: Class) -> Class:
     _definitions[identity] += 1
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and member.__module__ == cls.__module__:
-            _methods[cls, name] = _method_template(inlined(member))
+            _methods[cls, name] = _template(member)
     for (owner, name), template in list(_methods.items()):
         if owner in cls.__bases__ and name not in vars(cls):
             _methods[cls, name] = template
             setattr(cls, name, getattr(owner, name))  # where the cache looks for a kernel's sources
     return cls
-
-
-def _method_template(method: Callable[..., Any]) -> type:
-    """Type `rule.method(x)` as `method(rule, x)`, which `inlined` has taught Numba to compile."""
-
-    class Template(templates.AbstractTemplate):
-        key = (method, "bound")
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            function = self.context.resolve_value_type(method)
-            signature = function.get_call_type(self.context, (self.this, *arguments), keywords)
-            return signature.as_method()
-
-    @lower_builtin(Template.key, types.VarArg(types.Any))
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        function = context.typing_context.resolve_value_type(method)
-        signature = function.get_call_type(context.typing_context, signature.args, {})
-        call = context.get_function(function, signature)
-        context.add_linking_libs(getattr(call, "libs", ()))
-        return call(builder, values)
-
-    return Template
 
 
 @templates.infer_getattr
@@ -96,16 +109,12 @@ class _Methods(templates.AttributeTemplate):
         return template and types.BoundFunction(template, owner)
 
 
-def callee(function: Callable[..., Any]) -> Any:
-    """Compile a function that generated code calls by address."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-
-
 def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for Python to call, and keep the machine code on disk."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(nogil=True, **options)(function)
+        dispatcher._compiler.compile = waiting.compiling()(dispatcher._compiler.compile)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
             dispatcher._cache = KernelCache(function)
         return dispatcher

@@ -19,7 +19,8 @@ from numba.np.ufunc import parallel
 
 from hogwild.kernels import host
 from hogwild.kernels.intrinsics import fetch_add
-from hogwild.kernels.jit import cached, callee
+from hogwild.kernels.jit import cached, inlined
+from hogwild.kernels.pipeline import KernelCompiler
 
 # Costs are counted in visits to one non-zero, about a nanosecond each.
 _COST_PER_THREAD = 50_000  # below this, waking a thread takes longer than the work it is given
@@ -103,7 +104,7 @@ def _start_in_plain_threads(job: tuple[Any, ...], n_threads: int) -> None:
         _launch(job, 0, 0)
 
 
-@callee
+@inlined
 def _drain(job: tuple[Any, ...], thread: int) -> None:
     task, cursor, stop, grain = job
     while True:
@@ -127,8 +128,7 @@ def _call(typing: Any, function: Any, first: Any, second: Any, third: Any) -> An
 @intrinsic
 def _addresses(typing: Any, job: Any) -> Any:
     """The addresses of a C function that drains a job, and of the job on the caller's stack."""
-    _drain.compile((job, types.int64))
-    drain = _drain.overloads[job, types.int64]
+    drain = _drain.compile((job, types.int64))  # type: ignore[attr-defined]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = cgutils.alloca_once_value(builder, values[0])
@@ -138,7 +138,7 @@ def _addresses(typing: Any, job: Any) -> Any:
         loaded = body.load(body.inttoptr(entry.args[0], slot.type))
         context.add_linking_libs([drain.library])
         status, _ = context.call_internal_no_propagate(
-            body, drain.fndesc, drain.signature, [loaded, entry.args[1]]
+            body, drain.fndesc, types.void(*drain.fndesc.argtypes), [loaded, entry.args[1]]
         )
         with body.if_then(status.is_error):  # only under NUMBA_BOUNDSCHECK
             cursor = context.make_array(job[1])(context, body, body.extract_value(loaded, 1))
@@ -163,7 +163,7 @@ def _fan_out_address() -> int:
     return types.CompileResultWAP(_fan_out.overloads[signature]).address
 
 
-@cached(no_cfunc_wrapper=True, _nrt=False)
+@cached(no_cfunc_wrapper=True, _nrt=False, pipeline_class=KernelCompiler)
 def _launch(job: tuple[Any, ...], fan_out: int, threads: int) -> None:
     """Run a job on `threads` threads of the pool or, with no `fan_out`, as thread `threads`."""
     entry, payload = _addresses(job)
