@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,15 +24,18 @@ class Solver(NamedTuple):
     penalises_intercept: bool = False
     setup: Callable = lambda: 0.0  # prepares once, and returns the seconds of that which count
     calls_blas: bool = False
+    follows: str = ""  # a near twin, from whose best scaling and setting its search starts
 
 
 def _solution(model):
     return model.coef_, getattr(model, "intercept_", 0.0)
 
 
-def _threads(task):
-    """Each count that is worth a try, and its mark in a solver's name."""
-    return {CORES: ""} | ({1: " on one thread"} if task.X.size < _SMALL else {})
+def _by_threads(task, make):
+    """`make(n_threads)` on all cores. Small data go to one thread first, and the others follow."""
+    if task.X.size >= _SMALL or CORES == 1:
+        return [make(CORES)]
+    return [make(1), make(CORES)._replace(follows=make(1).name)]
 
 
 def snap_ml(task):
@@ -62,8 +64,12 @@ def snap_ml(task):
         return weights[:-1], weights[-1] * scaling
 
     fit = primal if task.penalty == "l1" else dual
-    for n_jobs, mark in _threads(task).items():
-        yield Solver(f"Snap ML{mark}", ITERATIONS, functools.partial(fit, n_jobs), True)
+
+    def solver(n_jobs):
+        name = "Snap ML" + " on one thread" * (n_jobs == 1)
+        return Solver(name, ITERATIONS, functools.partial(fit, n_jobs), True)
+
+    yield from _by_threads(task, solver)
 
 
 def liblinear(task):
@@ -87,7 +93,7 @@ def liblinear(task):
     @functools.cache
     def problem():
         library.problem(y[:2], X[:2])  # it compiles
-        return once(lambda: library.problem(y, X), time.thread_time)
+        return once(lambda: library.problem(y, X))
 
     def fit(options, tolerance, scaling):
         bias = scaling if task.intercept else -1
@@ -101,12 +107,15 @@ def liblinear(task):
             W = W[:, np.argsort(model.get_labels())] if task.many else W * model.get_labels()[0]
         return W[: X.shape[1]].T, W[-1] * scaling if task.intercept else 0.0
 
+    def solver(kind, n_threads):
+        options = f"-s {kind}" + f" -m {n_threads}" * (n_threads > 1)
+        free = " -R" * (task.intercept and kind in primal)
+        run = functools.partial(fit, options + free)
+        return Solver(f"LIBLINEAR {options}", TOLERANCES, run, not free, lambda: problem()[0])
+
     for kind in kinds:
-        for n_threads in [1] if kind in serial else _threads(task):
-            options = f"-s {kind}" + f" -m {n_threads}" * (n_threads > 1)
-            free = " -R" * (task.intercept and kind in primal)
-            run = functools.partial(fit, options + free)
-            yield Solver(f"LIBLINEAR {options}", TOLERANCES, run, not free, lambda: problem()[0])
+        make = functools.partial(solver, kind)
+        yield from [make(1)] if kind in serial else _by_threads(task, make)
 
 
 def scikit_learn(task):
@@ -142,7 +151,8 @@ def scikit_learn(task):
     elif task.loss == "hinge":  # LIBLINEAR's own code, but with no cap on its iterations
         yield solver("LinearSVC", TOLERANCES, svc, task.X64, penalises_intercept=True)
     elif (task.loss, task.penalty) == ("log_loss", "l2"):
-        for name in ["newton-cholesky"] * is_narrow + ["newton-cg", "lbfgs", "sag"]:
+        # With two classes, the other peers have faster codes of the first two methods.
+        for name in ["sag", "newton-cg"] * task.many + ["lbfgs"] + ["newton-cholesky"] * is_narrow:
             X = task.X64 if is_narrow else task.X32  # unscaled columns need the digits
             yield solver(name, ITERATIONS, functools.partial(logistic, name), X)
 
@@ -196,6 +206,6 @@ def solvers(task):
     makers = {"snapml": snap_ml, "liblinear": liblinear, "sklearn": scikit_learn}
     makers |= {"cyanure": cyanure, "skglm": skglm}
     found = [make for module, make in makers.items() if importlib.util.find_spec(module)]
-    if task.penalty == "l1" or task.X.shape[1] <= _NARROW:
+    if task.penalty == "l1":
         found.sort(key=lambda make: make is snap_ml)
     return [solver for make in found for solver in make(task)]

@@ -1,14 +1,13 @@
 """Finds each peer's cheapest setting that reaches the target, and times the best beside us.
 
-The search reads the calling thread's CPU clock, which is never ahead of the wall's, and is
-remembered in build/searches. The times that are reported are wall times, and never remembered.
+The search is remembered in build/searches, and wants an idle machine as much as the timing does.
+The times that are reported are never remembered.
 """
 
 import json
 import math
 import multiprocessing
 import signal
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -16,15 +15,17 @@ from functools import partial
 from typing import NamedTuple
 
 import joblib
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import BUILD, CORES, Timing, once, seconds, steady, times
 
 TARGET = 1e-3
-_PATIENCE, _LEAST_WAIT, _LONGEST_WAIT = 10, 0.05, 5.0  # times our time, within these seconds
-_MARGIN, _NOISE = 1.3, 0.005  # a solver this close to the leader, in ratio and seconds, may win
+_PATIENCE, _LEAST_WAIT, _LONGEST_WAIT = 10, 0.03, 3.0  # times our time, within these seconds
+_MARGIN, _NOISE = 1.2, 0.002  # a solver this close to the leader, in ratio and seconds, may win
 _STRIDE = 4  # rungs of a ladder that double the iterations, or gain a digit
 _SCALINGS = 1.0, 0.1, 10.0  # of a penalised intercept; the leader also tries 3 times more and less
+_called = set()
 
 
 class Run(NamedTuple):
@@ -32,11 +33,19 @@ class Run(NamedTuple):
     seconds: float
     error: float
 
+    @property
+    def has_hit(self):
+        return self.error <= TARGET
 
-def attempt(task, solver, scaling, rung, clock=time.perf_counter):
+    @property
+    def finish(self):
+        return self.seconds if self.has_hit else math.inf
+
+
+def attempt(task, solver, scaling, rung):
     with warnings.catch_warnings(action="ignore"):
-        elapsed, solution = once(partial(solver.fit, solver.ladder[rung], scaling), clock)
-    return Run(rung, solver.setup() + elapsed, task.error(*solution))
+        elapsed, solution = once(partial(solver.fit, solver.ladder[rung], scaling))
+    return Run(rung, solver.setup() + elapsed, float(task.error(*solution)))
 
 
 def cheapest(run, n_rungs, limit, start=None):
@@ -46,7 +55,7 @@ def cheapest(run, n_rungs, limit, start=None):
     rung = min(rung, n_rungs - 1)
     while ceiling - miss.rung > 1 and miss.seconds <= limit:
         result = run(rung)
-        if result.error <= TARGET:
+        if result.has_hit:
             hit, ceiling = result, rung
         elif math.isinf(result.seconds):
             ceiling = rung
@@ -86,7 +95,9 @@ class _Child:
 
     @staticmethod
     def _start():
-        threadpool_limits(1, "blas")  # else the clock counts its spinning
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        if sparse.issparse(_Child.task.X):
+            threadpool_limits(1, "blas")  # see `_time`
         _Child.thread = ThreadPoolExecutor(1)  # OpenMP hangs in the thread that was forked
 
     @staticmethod
@@ -94,50 +105,57 @@ class _Child:
         solver = _Child.solvers[index]
 
         def fit(*arguments):
-            signal.setitimer(signal.ITIMER_PROF, max(CORES, 2) * limit + 0.05)
+            signal.setitimer(signal.ITIMER_REAL, _MARGIN * limit + 0.1)
             try:
                 return solver.fit(*arguments)
             finally:
-                signal.setitimer(signal.ITIMER_PROF, 0)
+                signal.setitimer(signal.ITIMER_REAL, 0)
 
-        arguments = _Child.task, solver._replace(fit=fit), scaling, rung, time.thread_time
+        arguments = _Child.task, solver._replace(fit=fit), scaling, rung
         return _Child.thread.submit(attempt, *arguments).result()
 
 
+def _best_scaling(run, n_rungs, scalings, start, leader, limit):
+    """The best run and its scaling. Each scaling's search starts where the last one's ended."""
+    results, scalings = [], list(scalings)
+    for scaling in scalings:
+        limit = min(limit, _MARGIN * leader + _NOISE)
+        result = cheapest(partial(run, scaling, limit), n_rungs, limit, start)
+        results.append((scaling, result))
+        start, leader = result.rung - result.has_hit, min(leader, result.finish)
+        best = min(results, key=lambda each: (each[1].finish, each[1].error))
+        if len(results) == len(_SCALINGS) and best[1].has_hit and best[1].finish == leader:
+            scalings += [best[0] / 3, best[0] * 3]
+    return best
+
+
 def _search(task, solvers, limit):
-    """Each solver's best run and its scaling. A solver is left once it cannot beat the leader."""
+    """Each solver's best scaling and run. A solver is left once it cannot beat the leader."""
     for solver in solvers:
         solver.setup()
-        if limit < 1:  # a first call's imports could outlast it
+        if limit < 1 and solver.name not in _called:  # a first call's imports could outlast it
+            _called.add(solver.name)
             attempt(task, solver, 1.0, 0)
     child, best, leader = _Child(task, solvers), {}, math.inf
     for index, solver in enumerate(solvers):
-        is_scaled = task.intercept and solver.penalises_intercept
-        scalings, start = list(_SCALINGS if is_scaled else [1.0]), None
-        for scaling in scalings:
-            run = partial(child.run, index, scaling, limit)
-            result = cheapest(run, len(solver.ladder), limit, start)
-            assert result.error > -TARGET / 5, f"{solver.name} beat our certified optimum"
-            has_hit = result.error <= TARGET
-            start = result.rung - has_hit
-            rank = (0, result.seconds) if has_hit else (1, result.error)
-            if solver.name not in best or rank < best[solver.name][0]:
-                best[solver.name] = rank, scaling, result
-            if has_hit and result.seconds < leader:
-                leader = result.seconds
-                limit = min(limit, _MARGIN * leader + _NOISE)
-            if is_scaled and scaling == _SCALINGS[-1] and best[solver.name][0] == (0, leader):
-                scalings += [best[solver.name][1] / 3, best[solver.name][1] * 3]
+        scalings, start = _SCALINGS if task.intercept and solver.penalises_intercept else [1], None
+        if solver.follows:
+            scaling, run = best[solver.follows]
+            scalings, start = [scaling], run.rung
+        _, run = best[solver.name] = _best_scaling(
+            partial(child.run, index), len(solver.ladder), scalings, start, leader, limit
+        )
+        assert run.error > -TARGET / 5, f"{solver.name} beat our certified optimum"
+        leader = min(leader, run.finish)
     child.close()
-    return {name: each[1:] for name, each in best.items()}
+    return best
 
 
-def search(task, solvers):
-    """The task's optimum, the seconds that peers were given, and their best runs."""
+def search(task, solvers, ours):
+    """The seconds that peers were given, and their best runs. It also recalls the optimum."""
     key = joblib.hash((task.fingerprint, [(each.name, each.ladder) for each in solvers], CORES))
     path = BUILD / f"searches/{key}.json"
     if not path.exists():
-        ours, _ = once(task.fit, time.thread_time)
         limit = max(min(_PATIENCE * ours, _LONGEST_WAIT), 2 * ours, _LEAST_WAIT)
         found = json.dumps([task.optimum, limit, _search(task, solvers, limit)])
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -178,16 +196,16 @@ def _time(solver, scaling, rung):
 
 def race(task, solvers):
     ours, model = steady(task.fit, warm=True)
-    limit, best = search(task, solvers)
+    limit, best = search(task, solvers, ours.median)
     assert task.error(model.coef_, model.intercept_) <= TARGET
-    leader = min((run.seconds for _, run in best.values() if run.error <= TARGET), default=None)
-    if leader is None:
+    leader = min(run.finish for _, run in best.values())
+    if math.isinf(leader):
         error, name = min((run.error, name) for name, (_, run) in best.items())
         return Result(ours, f"{name} {error:.0e} away", Timing([limit]), True)
     finals = []
     for solver in solvers:
         scaling, run = best[solver.name]
-        if run.error <= TARGET and run.seconds <= _MARGIN * leader + _NOISE:
+        if run.finish <= _MARGIN * leader + _NOISE:
             name = solver.name + (f", scaling {scaling:.2g}" if scaling != 1 else "")
             finals.append(Result(ours, name, _time(solver, scaling, run.rung), False))
     return min(finals, key=lambda result: result.ratio)

@@ -55,6 +55,6 @@ def test_dask(size, ours, record, tmp_path):
         if not importlib.util.find_spec("dask_ml"):
             return record("dask", row | {"hogwild": str(timing), "peer": "dask-ml is missing"})
         runs = dask_ml(task, X, y, _PATIENCE * timing.median)
-    name, run = min(runs.items(), key=lambda each: (each[1].error > TARGET, each[1].seconds))
-    result = Result(timing, name, Timing([run.seconds]), run.error > TARGET)
+    name, run = min(runs.items(), key=lambda each: (each[1].finish, each[1].error))
+    result = Result(timing, name, Timing([run.seconds]), not run.has_hit)
     return record("dask", row | result.columns)

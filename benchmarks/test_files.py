@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import hogwild
 from benchmarks import generators, peers
-from benchmarks.race import TARGET, search
+from benchmarks.race import search
 from benchmarks.task import Task
 from benchmarks.timing import COMMAND, measure, seconds, shell, steady, times
 
@@ -78,10 +78,8 @@ def test_whole_process(text_file, ours, record, tmp_path):
     if not (shutil.which("liblinear-train") and importlib.util.find_spec("liblinear")):
         return record("other", row)
     # The binding runs the same solvers, so the search need not read the file for each setting.
-    _, best = search(task, list(peers.liblinear(task)))
-    _, name, rung = min(
-        (r.seconds, name, r.rung) for name, (_, r) in best.items() if r.error <= TARGET
-    )
+    _, best = search(task, list(peers.liblinear(task)), timing.median)
+    _, name, rung = min((r.seconds, name, r.rung) for name, (_, r) in best.items() if r.has_hit)
     options = [*name.split()[1:], "-e", f"{peers.TOLERANCES[rung]:.3g}"]
     usage = subprocess.run(["liblinear-train"], capture_output=True, text=True).stdout
     if "-m" in options and "-m nr_thread" not in usage:

@@ -14,13 +14,16 @@ GRID = {
 }
 HINGE = {"hinge": {"loss": "hinge"}}
 SQUARED = {"squared, no intercept": {"loss": "squared_error", "intercept": False}}
+SOFTMAX = {"softmax": {"loss": "log_loss"}}
 TWO = "log_loss", GRID | HINGE | SQUARED
-MANY = "squared_hinge", GRID | {"softmax": {"loss": "log_loss"}}
+MANY = "squared_hinge", GRID | SOFTMAX
 QUANTITY = "squared_error", GRID
 AT_ONE = {name: GRID[name] for name in ("L2, C = 1", "L1, C = 1")}
 GROUPS = {
     "large real": dict.fromkeys(["IMDB", "flights", "RCV1"], TWO)
-    | dict.fromkeys(["WordNet", "CLINC150", "news20"], MANY),
+    | {"CLINC150": MANY, "WordNet": ("squared_hinge", AT_ONE | SOFTMAX)}
+    # Its raw counts want a strong penalty. With a weaker one every solver takes many seconds.
+    | {"news20": ("squared_hinge", {name: GRID[name] for name in GRID if "0.01" in name})},
     "small real": dict.fromkeys(["sample", *corpora.TWO_CLASSES, "yeast"], TWO)
     | {"dna": MANY, "housing": QUANTITY, "abalone": QUANTITY},
     "generated": {

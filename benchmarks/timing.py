@@ -36,10 +36,10 @@ def times(ratio):
     return f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
 
 
-def once(function, clock=time.perf_counter):
-    started = clock()
+def once(function):
+    started = time.perf_counter()
     result = function()
-    return clock() - started, result
+    return time.perf_counter() - started, result
 
 
 def measure(function, rounds=3, warm=False):
