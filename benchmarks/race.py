@@ -4,10 +4,12 @@ The search is remembered in build/searches, and wants an idle machine as much as
 The times that are reported are never remembered.
 """
 
+import contextlib
 import json
 import math
 import multiprocessing
 import signal
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -23,6 +25,7 @@ from benchmarks.timing import BUILD, CORES, Timing, once, seconds, steady, times
 TARGET = 1e-3
 _PATIENCE, _LEAST_WAIT, _LONGEST_WAIT = 10, 0.03, 3.0  # times our time, within these seconds
 _MARGIN, _NOISE = 1.2, 0.002  # a solver this close to the leader, in ratio and seconds, may win
+_QUICK = 0.15  # seconds, below which a first call's page faults would show
 _STRIDE = 4  # rungs of a ladder that double the iterations, or gain a digit
 _SCALINGS = 1.0, 0.1, 10.0  # of a penalised intercept; the leader also tries 3 times more and less
 _called = set()
@@ -96,8 +99,7 @@ class _Child:
     @staticmethod
     def _start():
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        if sparse.issparse(_Child.task.X):
-            threadpool_limits(1, "blas")  # see `_time`
+        _Child.warm = set()
         _Child.thread = ThreadPoolExecutor(1)  # OpenMP hangs in the thread that was forked
 
     @staticmethod
@@ -111,6 +113,9 @@ class _Child:
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
 
+        if limit < _QUICK and index not in _Child.warm:
+            _Child.warm.add(index)
+            _Child.thread.submit(attempt, _Child.task, solver, scaling, 0).result()
         arguments = _Child.task, solver._replace(fit=fit), scaling, rung
         return _Child.thread.submit(attempt, *arguments).result()
 
@@ -157,7 +162,9 @@ def search(task, solvers, ours):
     path = BUILD / f"searches/{key}.json"
     if not path.exists():
         limit = max(min(_PATIENCE * ours, _LONGEST_WAIT), 2 * ours, _LEAST_WAIT)
-        found = json.dumps([task.optimum, limit, _search(task, solvers, limit)])
+        optimum = task.optimum
+        with _blas_threads(1 if sparse.issparse(task.X) else CORES):
+            found = json.dumps([optimum, limit, _search(task, solvers, limit)])
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(found)
     task.optimum, limit, best = json.loads(path.read_text())
@@ -184,13 +191,21 @@ class Result(NamedTuple):
         }
 
 
-def _time(solver, scaling, rung):
+@contextlib.contextmanager
+def _blas_threads(count):
+    with threadpool_limits(count, "blas"):
+        yield
+    time.sleep(0.1)  # its threads spin for a while, which would slow whoever is timed next
+
+
+def _time(solver, scaling, run):
     """BLAS's threads slow some solvers down, so those that call it get the better of both ways."""
-    setup, timings = solver.setup(), []
-    for n_threads in {1, CORES} if solver.calls_blas else {CORES}:
-        with warnings.catch_warnings(action="ignore"), threadpool_limits(n_threads, "blas"):
-            timing, _ = steady(partial(solver.fit, solver.ladder[rung], scaling))
-        timings.append(Timing(setup + each for each in timing.runs))
+    fit, timings = partial(solver.fit, solver.ladder[run.rung], scaling), []
+    limits = map(_blas_threads, {1, CORES}) if solver.calls_blas else [contextlib.nullcontext()]
+    for limit in limits:
+        with warnings.catch_warnings(action="ignore"), limit:
+            timing, _ = steady(fit, warm=run.seconds < _QUICK)
+        timings.append(Timing(solver.setup() + each for each in timing.runs))
     return min(timings, key=lambda timing: timing.median)
 
 
@@ -205,7 +220,7 @@ def race(task, solvers):
     finals = []
     for solver in solvers:
         scaling, run = best[solver.name]
-        if run.finish <= _MARGIN * leader + _NOISE:
+        if run.finish <= _MARGIN**2 * leader + _NOISE:
             name = solver.name + (f", scaling {scaling:.2g}" if scaling != 1 else "")
-            finals.append(Result(ours, name, _time(solver, scaling, run.rung), False))
+            finals.append(Result(ours, name, _time(solver, scaling, run), False))
     return min(finals, key=lambda result: result.ratio)

@@ -54,9 +54,11 @@ def steady(function, warm=False):
     """Like `measure`, with one round of a call that takes seconds, and up to 15 of a quick one."""
     if warm:
         function()
-    first, result = once(function)
-    rounds = 0 if first > 1.5 else min(max(int(0.1 / first), 2), 14)
-    return Timing([first, *(once(function)[0] for _ in range(rounds))]), result
+    runs = []
+    while len(runs) < 15 and sum(runs) < (1.5 if len(runs) < 3 else 0.08):
+        elapsed, result = once(function)
+        runs.append(elapsed)
+    return Timing(runs), result
 
 
 def shell(*command, **variables):
