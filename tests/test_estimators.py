@@ -24,6 +24,8 @@ EXCEPTIONS = dict.fromkeys(
         hogwild.HogwildClassifier(),
         hogwild.HogwildClassifier("log_loss"),
         hogwild.HogwildRegressor(),
+        hogwild.HogwildClassifierCV(cv=3),
+        hogwild.HogwildRegressorCV(cv=3),
     ],
     expected_failed_checks=lambda _: EXCEPTIONS,
 )

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from hogwild.data import targets, validation
 from hogwild.data.store import Store
@@ -19,9 +19,11 @@ from hogwild.linear.base import LinearModel, Prepared
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.objective import Problem
 from hogwild.linear.solvers import choice
-from hogwild.linear.tuning import folds, grid, scores
+from hogwild.linear.tuning import folds, gram, grid
+from hogwild.linear.tuning.scores import HeldOut
+from hogwild.linear.tuning.search import Split, search
+from hogwild.linear.tuning.splits import splits_of
 
-_SEARCH_TOL = 1e-2
 _CONSTRAINTS = {
     "penalty": [StrOptions({"l2", "l1", "elasticnet"})],
     "alphas": ["array-like", None],
@@ -31,6 +33,7 @@ _CONSTRAINTS = {
 
 
 class _Tuned(LinearModel):
+    _plain: ClassVar[Any]
     alphas: Any
     cv: Any
     scoring: Any
@@ -50,56 +53,57 @@ class _Tuned(LinearModel):
         with self._unchanged_on_error(), host.one_blas_thread():
             data = self._prepare(X, y, sample_weight, rng)
             problem = self._problem(data.layout.matrix, data.encoded)
-            request = self._request()
-            rough = replace(request, tol=request.tol and max(request.tol, _SEARCH_TOL))
-            splits = self._splits(data, groups)
-            paths = [
-                folds.Fold(folds.among(problem, train), data.layout, rough, rng)
-                for train, _ in splits
+            splits = [
+                Split(
+                    self._fold(problem, train, data, rng).fit,
+                    HeldOut(problem, test, data.encoded).score,
+                    self._judge(X, y, sample_weight, data, test),
+                )
+                for train, test in splits_of(self.cv, data.encoded, groups)
             ]
-            judge = self._judge(X, y, sample_weight, data, problem)
-            table: dict[int, list[float]] = {}
-
-            def score(place: int) -> float:
-                table[place] = [
-                    judge(path.fit(alphas[place]), test)
-                    for path, (_, test) in zip(paths, splits, strict=True)
-                ]
-                return float(np.mean(table[place]))
-
-            if self.alphas is None:
-                alphas, first = grid.from_data(problem, data.layout.columns)
-                means = grid.walk(score, first, len(alphas))
-            else:
-                alphas = np.unique(np.asarray(self.alphas, float))[::-1]
-                means = {place: score(place) for place in range(len(alphas))}
-            self.alpha_, self.alphas_ = float(alphas[grid.best(means)]), alphas[sorted(table)]
-            self.scores_ = np.array([table[place] for place in sorted(table)])
-            solver = choice.choose(request, folds.at(problem, self.alpha_), data.layout, rng, None)
+            alphas = (
+                grid.from_data(problem, data.layout.columns)
+                if self.alphas is None
+                else grid.given(self.alphas)
+            )
+            self.alpha_, self.alphas_, self.scores_ = search(splits, alphas, self.verbose)
+            del splits  # and their models
+            problem = folds.at(problem, self.alpha_)
+            solver = choice.choose(self._request(), problem, data.layout, rng, None)
             self._solve(solver, progress, data.features, data.offset)
         return self
 
-    def _splits(self, data: Prepared, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        rows, strata = np.arange(data.layout.matrix.n_rows), data.encoded.strata
-        splitter = check_cv(self.cv, strata, classifier=strata is not None)
-        return [(rows[train], rows[test]) for train, test in splitter.split(rows, strata, groups)]
+    @property
+    def best_estimator_(self) -> Any:
+        """The fitted model as a plain estimator whose alpha is `alpha_`. They share arrays."""
+        check_is_fitted(self)
+        plain = self._plain(alpha=self.alpha_)
+        own = {"alphas", "cv", "scoring", "alpha_", "alphas_", "scores_"}
+        vars(plain).update({name: item for name, item in vars(self).items() if name not in own})
+        return plain
+
+    def _fold(
+        self, problem: Problem, rows: np.ndarray, data: Prepared, rng: np.random.Generator
+    ) -> folds.Fold | gram.GramFold:
+        request = self._request()
+        if request.solver in ("auto", "newton") and gram.suits(problem):
+            return gram.GramFold(folds.among(problem, rows))
+        return folds.Fold(problem, rows, data.layout, request, rng)
 
     def _judge(
-        self, X: Any, y: Any, sample_weight: Any, data: Prepared, problem: Problem
-    ) -> Callable[[np.ndarray, np.ndarray], float]:
-        """The score of a model on some rows."""
+        self, X: Any, y: Any, sample_weight: Any, data: Prepared, rows: np.ndarray
+    ) -> Callable[[np.ndarray], float] | None:
+        """The user's score of a model on some rows."""
         if self.scoring is None:
-            exclusive = problem.n_outputs > 1 and data.encoded.strata is not None
-            return lambda model, rows: (
-                -scores.held_out_loss(folds.among(problem, rows), model, exclusive)
-            )
+            return None
         scoring, candidate = check_scoring(self, self.scoring), copy.copy(self)
-        weights = targets.sample_weights(sample_weight, problem.n_rows)
+        weights = targets.sample_weights(sample_weight, data.layout.matrix.n_rows)
+        options = {"sample_weight": weights[rows]} if len(weights) else {}
 
-        def judge(model: np.ndarray, rows: np.ndarray) -> float:
-            candidate._hold(model, problem.n_outputs, data.features, data.offset)
-            options = {"sample_weight": weights[rows]} if len(weights) else {}
-            return scoring(candidate, _rows_of(X, rows), _rows_of(y, rows), **options)
+        def judge(model: np.ndarray) -> float:
+            judged = copy.copy(candidate)
+            judged._hold(model, data.encoded.n_outputs, data.features, data.offset)
+            return scoring(judged, _rows_of(X, rows), _rows_of(y, rows), **options)
 
         return judge
 
@@ -113,6 +117,7 @@ def _rows_of(data: Any, rows: np.ndarray) -> Any:
 class HogwildClassifierCV(_Tuned, HogwildClassifier):
     """`HogwildClassifier`, with alpha chosen by cross-validation."""
 
+    _plain = HogwildClassifier
     _parameter_constraints: ClassVar[dict[str, Any]] = (
         HogwildClassifier._parameter_constraints | _CONSTRAINTS
     )
@@ -147,6 +152,7 @@ class HogwildClassifierCV(_Tuned, HogwildClassifier):
 class HogwildRegressorCV(_Tuned, HogwildRegressor):
     """`HogwildRegressor`, with alpha chosen by cross-validation."""
 
+    _plain = HogwildRegressor
     _parameter_constraints: ClassVar[dict[str, Any]] = (
         HogwildRegressor._parameter_constraints | _CONSTRAINTS
     )

@@ -4,42 +4,63 @@ A hinge loss says little about a rare class, and accuracy says less. So an SVM i
 loss of its margins, once they are multiplied by the one number that suits them best (Platt, 1999).
 """
 
-import numpy as np
-from scipy import optimize, special
+from dataclasses import replace
 
+import numpy as np
+
+from hogwild.data.targets import Targets
+from hogwild.data.validation import read_only
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.kernels import lanes
+from hogwild.linear import losses
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
-from hogwild.linear.passes import scorer
 from hogwild.linear.prediction import Scorer
+from hogwild.linear.solvers.newton import smooth
+
+_MAX_STEPS, _PRECISION = 12, 1e-4  # of the search for that number. With no errors it has no end
 
 
-def held_out_loss(held: Problem, model: np.ndarray, exclusive: bool) -> float:
-    """`held` weighs the held-out rows only. `exclusive` says that a row has one of many classes."""
-    if held.is_regression or held.loss.has_probabilities:
-        return scorer(held, model.dtype).sweep(model).loss
-    table, rows = lanes.unpack(model, held.n_outputs), np.flatnonzero(held.examples.weights)
-    margins = Scorer(
-        held.matrix, table[N_GLOBALS:], table[INTERCEPT_ROW].astype(float), held.n_threads
-    ).margins()[rows]
-    labels = lanes.unpack(held.examples.targets[rows], held.n_outputs) > 0
-    return _scaled_log_loss(margins, labels, held.shares[rows], exclusive)
+class HeldOut:
+    def __init__(self, problem: Problem, rows: np.ndarray, encoded: Targets) -> None:
+        self._rows, self._loss = rows, problem.loss
+        self._is_svm = not (problem.is_regression or problem.loss.has_probabilities)
+        if self._is_svm:
+            exclusive = encoded.n_outputs > 1 and encoded.strata is not None
+            self._loss = losses.named("log_loss", exclusive=exclusive)
+        self._problem = problem
+
+    def score(self, model: np.ndarray) -> float:
+        problem, rows = self._problem, self._rows
+        table = lanes.unpack(model, problem.n_outputs)
+        intercepts = table[INTERCEPT_ROW].astype(float)
+        margins = Scorer(problem.matrix, table[N_GLOBALS:], intercepts, problem.n_threads).margins(
+            rows
+        )
+        weights = problem.shares[rows]
+        examples = problem.examples._replace(
+            targets=read_only(problem.examples.targets[rows]),
+            weights=read_only(weights / weights.sum()),
+            unit=1.0,
+            loss=self._loss,
+        )
+        held = replace(problem, examples=examples)
+        return -(
+            _least_log_loss(held, margins) if self._is_svm else smooth.expand(held, margins).value
+        )
 
 
-def _scaled_log_loss(
-    margins: np.ndarray, labels: np.ndarray, shares: np.ndarray, exclusive: bool
-) -> float:
-    doubt = 1 / (len(labels) + 2)  # in the labels, so that the factor is finite with no errors
-    labels = (1 - doubt) * labels + doubt / (labels.shape[1] if exclusive else 2)
-    agreement = shares @ (labels * margins).sum(axis=1)
-
-    def loss(factor: float) -> float:
-        scaled = factor * margins
-        totals = special.logsumexp(scaled, 1) if exclusive else np.logaddexp(0, scaled).sum(axis=1)
-        return shares @ totals - factor * agreement
-
-    unit = 1 / (np.abs(margins).mean() or 1.0)
-    found = optimize.minimize_scalar(
-        lambda power: loss(unit * np.exp(power)), bounds=(-5, 5), options={"xatol": 0.02}
-    )
-    return float(found.fun)
+def _least_log_loss(held: Problem, margins: np.ndarray) -> float:
+    """Newton's method on the factor, from one that suits margins of about ±1."""
+    shares, factor, least = held.examples.weights, 2.0, np.inf
+    for _ in range(_MAX_STEPS):
+        loss, slopes, curvatures = smooth.expand(held, factor * margins)
+        least = min(least, loss)
+        slope = np.einsum("i,ik,ik", shares, slopes, margins)
+        weighed = curvatures * margins
+        curvature = np.einsum("i,ik,ik", shares, weighed, margins)
+        if held.loss.couples_outputs:
+            curvature -= shares @ weighed.sum(axis=1) ** 2
+        if not curvature > 0 or slope**2 / (2 * curvature) < _PRECISION * loss:
+            return least
+        factor = max(factor + slope / curvature, factor / 3)
+    return least
