@@ -125,7 +125,7 @@ def test_alphas_differ_where_accuracy_ties(loss):
     # Neither a constant, nor overfitted.
     margins = model.decision_function(X)
     assert np.corrcoef(margins, odds)[0, 1] > 0.45
-    assert model.alphas_[-1] < model.alpha_ < model.alphas_[0]
+    assert 0.01 < model.alpha_ < 0.2 if loss == "squared_hinge" else 0.001 < model.alpha_ < 0.02
 
 
 def test_noise_gets_a_nearly_constant_model():
@@ -148,7 +148,7 @@ def test_an_svm_is_scored_by_its_best_scaled_log_loss(n_classes):
 
 
 def test_the_walk_makes_few_fits_and_copies_no_rows(monkeypatch):
-    X, y = rows()
+    X, y = rows(10_000, 300)
     fit, values = folds.Fold.fit, []
 
     def counted(fold, alpha):

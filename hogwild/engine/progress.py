@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hogwild.kernels.host import start_method_left_open
@@ -48,6 +48,19 @@ class Progress:
             self._bar = tqdm(total=limit, unit="epoch")
         with self._bar:
             yield iter(numbers)
+
+    @contextlib.contextmanager
+    def counting(self, what: str, unit: str) -> Iterator[Callable[[], object]]:
+        """For work of unknown length before the epochs. Gives a function that counts one unit."""
+        if not self.verbose:
+            yield lambda: None
+            return
+        from tqdm import tqdm
+
+        with start_method_left_open():
+            bar = tqdm(desc=what, unit=f" {unit}s", leave=False)
+        with bar:
+            yield bar.update
 
     def record(self, epoch: int, objective: float, gap: float, held_out: float = math.nan) -> Check:
         check = Check(epoch, time.perf_counter() - self._started, objective, gap, held_out)

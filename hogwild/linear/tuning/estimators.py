@@ -58,6 +58,7 @@ class _Tuned(LinearModel):
                     self._fold(problem, train, data, rng).fit,
                     HeldOut(problem, test, data.encoded).score,
                     self._judge(X, y, sample_weight, data, test),
+                    len(test),
                 )
                 for train, test in splits_of(self.cv, data.encoded, groups)
             ]
@@ -66,7 +67,8 @@ class _Tuned(LinearModel):
                 if self.alphas is None
                 else grid.given(self.alphas)
             )
-            self.alpha_, self.alphas_, self.scores_ = search(splits, alphas, self.verbose)
+            with progress.counting("choosing alpha", "fit") as count:
+                self.alpha_, self.alphas_, self.scores_ = search(splits, alphas, count)
             del splits  # and their models
             problem = folds.at(problem, self.alpha_)
             solver = choice.choose(self._request(), problem, data.layout, rng, None)

@@ -1,11 +1,11 @@
 """The search for alpha. Places are positions in a grid of alphas, and higher scores are better.
 
-One split scouts in long strides, and finds its own peak. Then all splits climb from there.
+Scouts, which are one split unless splits are small, find their peak in long strides. Then all
+splits climb from there.
 """
 
 import functools
 import math
-import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from hogwild.linear.tuning.grid import Grid
 
+_SCOUTED_ROWS = 2000  # held out: on fewer, the scouts' peak is often far from the true one
 _STRIDE = 2
 _FLAT = 1e-3  # of a score: a gain that is not worth another fit
 _CLEAR = 0.02  # of a score: once scores differ by this, one stride that gains nothing ends scouting
@@ -25,6 +26,7 @@ class Split(NamedTuple):
     fit: Callable[[float], np.ndarray]  # the model of the training rows at an alpha
     minus_loss: Callable[[np.ndarray], float]  # of a model, on the held-out rows
     scoring: Callable[[np.ndarray], float] | None  # the user's own score
+    n_held_out: int
 
 
 class Result(NamedTuple):
@@ -33,18 +35,18 @@ class Result(NamedTuple):
     scores: np.ndarray  # shape (alphas, splits)
 
 
-def search(splits: Sequence[Split], grid: Grid, verbose: int) -> Result:
+def search(splits: Sequence[Split], grid: Grid, on_fit: Callable[[], object]) -> Result:
     alphas = grid.alphas
+    # The last splits of a time series train on the most rows.
+    scouts = range(len(splits))[-math.ceil(_SCOUTED_ROWS / splits[-1].n_held_out) :]
 
     @functools.cache
     def measure(split: int, place: int) -> tuple[float, float]:
-        fit, minus_loss, scoring = splits[split]
+        fit, minus_loss, scoring, _ = splits[split]
         model = fit(float(alphas[place]))
         default = minus_loss(model)
-        score = float(scoring(model)) if scoring else default
-        if verbose:
-            print(f"alpha {alphas[place]:.3g}, split {split}: {score:.5g}", file=sys.stderr)
-        return default, score
+        on_fit()
+        return default, float(scoring(model)) if scoring else default
 
     def scores(place: int) -> list[float]:
         return [measure(split, place)[1] for split in range(len(splits))]
@@ -55,7 +57,7 @@ def search(splits: Sequence[Split], grid: Grid, verbose: int) -> Result:
 
     def scouted(place: int) -> float:
         """By the loss, since a score such as F1 can be flat for decades."""
-        return measure(len(splits) - 1, place)[0]
+        return float(np.mean([measure(split, place)[0] for split in scouts]))
 
     if grid.first is None:
         means = {place: mean(place) for place in range(len(alphas))}
