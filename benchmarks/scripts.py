@@ -13,13 +13,14 @@ CODES = ["month", "day", "hour", "carrier", "flight", "tailnum", "origin", "dest
 
 
 def tfidf_svm(train, test):
+    import numpy as np
     import pandas as pd
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
     rows = pd.read_csv(train, keep_default_na=False)
-    vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, dtype="float32")
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, dtype=np.float32)
     model = make_pipeline(vectorizer, LinearSVC()).fit(rows.text, rows.label)
     yield
     rows = pd.read_csv(test, keep_default_na=False)

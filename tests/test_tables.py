@@ -104,8 +104,8 @@ def test_no_header_encodings_and_standard_input(table, monkeypatch):
 
 
 def test_labels_and_weights(table):
-    file = table("y,w,t\n=1+1,2,a\n5.0,0.5,b\ne\u0301,0,c\nNA,1,d\n", weight="w")
-    assert contents(file) == ({"t": [*"abcd"]}, ["=1+1", "5", "é", "NA"])
+    file = table("y,w,t\n=1+1,2,a\n5.0,0.5,b\ne\u0301,0,c\nN\xa0A,1,d\n", weight="w")
+    assert contents(file) == ({"t": [*"abcd"]}, ["=1+1", "5", "é", "N A"])
     assert file.read().weights.tolist() == [2, 0.5, 0, 1]
     file = table("y,t\n1.5,a\n-2e3,b\n")
     assert file.numeric_labels(file.read()).tolist() == [1.5, -2000]
@@ -178,6 +178,7 @@ def test_every_format_gives_the_same_features(tmp_path, monkeypatch):
         ("f.csv", 'y,t\na,b\nc,"d\ne,f\n', "f.csv, line 3: a quote is not closed"),
         ("f.csv", 'y,t\nc,"d\ne,"f" g\nh,i\n', "f.csv, line 2: a quote is not closed"),
         ("f.csv", b"y,t\n" + b"a,b\n" * 99 + b"a,\xe9\n", "f.csv, line 101: the text is not UTF-8"),
+        ("f.csv", "y,t\na,1\nb,2\nTotal,3\n", "line 4: the last row, 'Total', seems to sum"),
         ("f.csv", "s,t\nn,a\ny,b\nn,c\n", "no column 'y'"),
         ("f.csv", "y,t\n".encode("utf-16"), "f.csv, line 1: the text is not UTF-8"),
         ("f.csv", "y,t\na," + "b" * 17_000_000, "f.csv, line 2: a cell is over 16,777,216"),

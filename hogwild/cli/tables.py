@@ -195,7 +195,9 @@ def convert(
         featurizer.fit_batches(source)
         save_model(featurizer, writer.folder / store.FEATURIZER)
         with labels.saving(writer.folder / store.TARGETS) as add_labels:
-            for _, batch in source.batches("writing"):
+            for table, batch in source.batches("writing"):
+                if _are_numbers_with_gaps(batch.labels):
+                    table.numeric_labels(batch)  # which names the line
                 X = featurizer.transform(batch.X)
                 writer.add(np.diff(X.indptr), X.indices, X.data, X.shape[1])
                 add_labels(batch.labels, batch.weights)

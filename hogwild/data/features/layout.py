@@ -122,14 +122,10 @@ class Layout:
         return Part(tuple(pair for pair in kinds if pair[0] not in texts), *texts)
 
     def _row(self, part: Part, end: int) -> tuple[int, ...]:
-        source = next((self.numbers[name] for name, kind in part.factors if kind == "value"), NONE)
-        fewest = 0
-        if part.text is not None:
-            source, fewest = (
-                self.strings[part.text],
-                _WORDS_IN_TEXT * (self.role_of[part.text] == "string"),
-            )
-        return end - len(part.factors), end, source, fewest
+        if part.text is None:
+            return end - len(part.factors), end, NONE, 0
+        fewest = _WORDS_IN_TEXT * (self.role_of[part.text] == "string")
+        return end - len(part.factors), end, self.strings[part.text], fewest
 
     def _source(self, name: str, kind: str) -> tuple[int, int]:
         return _KINDS[kind], (self.strings if kind == "category" else self.numbers)[name]
@@ -201,7 +197,7 @@ def _strings(name: str, role: str, column: Any) -> Any:
             )
     # Unicode promises never to change how a character decomposes. The kernel does it for text.
     is_plain = role == "text" or cells.is_ascii(column)
-    return column if is_plain else pc.utf8_normalize(column, "NFD")
+    return column if is_plain else pc.utf8_normalize(column, "NFKD")
 
 
 def _n_bytes(strings: Any) -> int:

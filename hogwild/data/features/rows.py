@@ -10,7 +10,7 @@ from hogwild.data.features.ragged import pooled
 from hogwild.data.features.roles import FIRST_EDGE
 from hogwild.data.features.words import Alphabet, alphabet, category, mix, u64, word_at
 from hogwild.kernels import threads
-from hogwild.kernels.intrinsics import fetch_add, prefetch
+from hogwild.kernels.intrinsics import fetch_add
 from hogwild.kernels.jit import compiled, inlined
 
 # An origin says where a feature was met, for its name: a part, and a row or a span of the bytes.
@@ -18,6 +18,7 @@ PART_BITS, LENGTH_BITS = 15, 12
 
 _SLAB = 1 << 14  # entries that a thread claims at once: unused room against a shared counter
 _GAP = 16  # numbers between two threads' scratch, which keeps them off each other's cache lines
+_TILE = 256  # rows that are read down one column before the next: long loops against the cache
 _COST_PER_ENTRY = 10
 
 
@@ -64,6 +65,8 @@ def scan(
             np.empty((n_threads, most + _GAP), np.int64),
             np.empty((n_threads, 8 * most + 2 * _GAP), np.int32),
         ),
+        np.empty((n_threads, n_parts, min(_TILE + _GAP, n_rows)), np.uint64),
+        np.empty((n_threads, n_parts, min(_TILE + _GAP, n_rows)), np.float32),
         slab,
         np.zeros((n_threads + 1) * _GAP, np.int64),
         np.empty((n_rows, len(layout.texts) + 2), np.int64),
@@ -104,9 +107,8 @@ class _Features(NamedTuple):
     """`Layout.arrays`, and the cells."""
 
     seeds: np.ndarray  # of each part
-    parts: (
-        np.ndarray
-    )  # first factor, end, column of text or to scale, fewest words. Texts are last.
+    # First factor, end, column of text, fewest words. Texts are last.
+    parts: np.ndarray
     factors: np.ndarray  # kind, and column of strings or of numbers
     scale_starts: np.ndarray
     scales: np.ndarray  # `roles.scale` of each column of numbers
@@ -118,45 +120,55 @@ class _Features(NamedTuple):
 
     def span(self, column: int, row: int) -> tuple[int, int]:
         cell = column * self.numbers.shape[1] + row
-        # A row draws on more columns than the processor's own prefetcher can follow.
-        prefetch(self.offsets, cell + 16)
-        prefetch(self.text, self.offsets[u64(cell)] + 128)
         return self.offsets[u64(cell)], self.offsets[u64(cell + 1)]
 
-    def key(self, part: int, row: int) -> Any:
-        key = self.seeds[part]
+    def fill(self, part: int, top: int, n_rows: int, keys: np.ndarray, values: np.ndarray) -> None:
+        """A part's key and value in some rows. For a text, that is the key its n-grams extend."""
+        for i in range(n_rows):
+            keys[u64(i)], values[u64(i)] = self.seeds[part], 1.0
         for factor in range(self.parts[part, 0], self.parts[part, 1]):
             kind, column = self.factors[factor, 0], self.factors[factor, 1]
             if kind == CATEGORY:
-                start, stop = self.span(column, row)
-                key = mix(key + category(self.text, start, stop))
-            elif kind == EXACT:  # a fraction would never recur, and counts as missing
-                number = self.numbers[column, row]
-                is_whole = abs(number) < 2.0**63 and np.int64(number) == number
-                key = mix(key + (u64(np.int64(number)) if is_whole else u64(1 << 63)))
-            else:
-                key = mix(key + u64(self.bin(column, row)))
-        return key
+                for i in range(n_rows):
+                    start, stop = self.span(column, top + i)
+                    keys[u64(i)] = mix(keys[u64(i)] + category(self.text, start, stop))
+                continue
+            numbers = self.numbers[column][top:]
+            scale = self.scales[self.scale_starts[column] : self.scale_starts[column + 1]]
+            for i in range(n_rows):
+                number = numbers[u64(i)]
+                if kind == NONE:
+                    values[u64(i)] = _scaled(number, scale)
+                else:
+                    code = _exact(number) if kind == EXACT else u64(_bin(number, scale))
+                    keys[u64(i)] = mix(keys[u64(i)] + code)
 
-    def bin(self, column: int, row: int) -> int:
-        """How many edges are at most the number, or NONE if it is missing."""
-        number, first = self.numbers[column, row], self.scale_starts[column] + FIRST_EDGE
-        low, n_left = first - 1, self.scale_starts[column + 1] - first + 1
-        while n_left > 1:
-            half = n_left >> 1
-            low += half & -np.int64(self.scales[u64(low + half)] <= number)
-            n_left -= half
-        return NONE if math.isnan(number) else low + 1 - first
 
-    def scaled(self, column: int, row: int) -> float:
-        prefetch(self.numbers[column], row + 16)
-        first = self.scale_starts[column]
-        value = (self.numbers[column, row] - self.scales[first]) / self.scales[first + 1]
-        linear = self.scales[first + 2]
-        if abs(value) <= linear:
-            return value
-        tail = linear + math.log(abs(value) / linear)
-        return math.copysign(tail, value) if math.isfinite(value) else 0.0
+@inlined
+def _exact(number: float) -> Any:
+    """A fraction would never recur, and counts as missing."""
+    is_whole = abs(number) < 2.0**63 and np.int64(number) == number
+    return u64(np.int64(number)) if is_whole else u64(1 << 63)
+
+
+@inlined
+def _bin(number: float, scale: np.ndarray) -> int:
+    """How many edges are at most the number, or NONE if it is missing."""
+    low, n_left = FIRST_EDGE - 1, len(scale) - FIRST_EDGE + 1
+    while n_left > 1:
+        half = n_left >> 1
+        low += half & -np.int64(scale[u64(low + half)] <= number)
+        n_left -= half
+    return NONE if math.isnan(number) else low + 1 - FIRST_EDGE
+
+
+@inlined
+def _scaled(number: float, scale: np.ndarray) -> float:
+    value, linear = (number - scale[0]) / scale[1], scale[2]
+    if not abs(value) > linear:
+        return 0.0 if math.isnan(value) else value
+    tail = linear + math.log(abs(value) / linear)
+    return math.copysign(tail, value) if math.isfinite(value) else 0.0
 
 
 @compiled
@@ -195,6 +207,8 @@ class _Scratch(NamedTuple):
 class _Scan(NamedTuple):
     features: _Features
     scratch: _Scratch
+    tile_keys: np.ndarray  # (threads, parts, rows)
+    tile_values: np.ndarray
     slab: int
     cursors: np.ndarray  # how much is claimed, and then each thread's place and end in its slab
     bounds: np.ndarray
@@ -205,36 +219,40 @@ class _Scan(NamedTuple):
     def work(self, thread: int, start: int, stop: int) -> None:
         words, keys, values, origins, seen = self.scratch
         own = _Scratch(words[thread], keys[thread], values[thread], origins[thread], seen[thread])
+        tile_keys, tile_values = self.tile_keys[thread], self.tile_values[thread]
+        n_plain = len(tile_keys) - (self.bounds.shape[1] - 2)
         for row in range(start, stop):
-            n_entries = self.collect(own, row)
-            first = self.claim(thread, n_entries)
+            place = (row - start) % _TILE
+            if place == 0:
+                n_rows = min(_TILE, stop - row)
+                for part in range(len(tile_keys)):
+                    self.features.fill(part, row, n_rows, tile_keys[part], tile_values[part])
+            n_ngrams = self.collect(own, row, n_plain, tile_keys[:, place])
+            first = self.claim(thread, n_plain + n_ngrams)
             for group in range(self.bounds.shape[1]):
                 self.bounds[row, group] += first
-            for i in range(n_entries):
+            for part in range(n_plain):
+                self.keys[u64(first + part)] = tile_keys[u64(part), u64(place)]
+                self.values[u64(first + part)] = tile_values[u64(part), u64(place)]
+                if len(self.origins):
+                    self.origins[u64(first + part)] = row << LENGTH_BITS + PART_BITS | part
+            first += n_plain
+            for i in range(n_ngrams):
                 self.keys[u64(first + i)] = own.keys[u64(i)]
                 self.values[u64(first + i)] = own.values[u64(i)]
                 if len(self.origins):
                     self.origins[u64(first + i)] = own.origins[u64(i)]
 
-    def collect(self, own: _Scratch, row: int) -> int:
+    def collect(self, own: _Scratch, row: int, n_plain: int, keys: np.ndarray) -> int:
+        """Put the n-grams of a row's texts in `own`, and return their number."""
         features, bounds, end = self.features, self.bounds[row], 0
-        n_plain = len(features.parts) - (len(bounds) - 2)
         bounds[0], bounds[1] = 0, n_plain
-        for part in range(len(features.parts)):
-            source, fewest = features.parts[part, 2], features.parts[part, 3]
-            origin = row << LENGTH_BITS + PART_BITS | part
-            if part < n_plain and source != NONE:
-                end = own.put(end, features.seeds[part], features.scaled(source, row), origin)
-                continue
-            key = features.key(part, row)
-            if part < n_plain:
-                end = own.put(end, key, 1.0, origin)
-                continue
-            start, stop = features.span(source, row)
+        for part in range(n_plain, len(features.parts)):
+            start, stop = features.span(features.parts[part, 2], row)
             n_words = features.alphabet.split(features.text, start, stop, own.words)
-            if n_words >= fewest:
-                end = own.count_ngrams(end, n_words, features.ngrams, key, part)
-            bounds[part - n_plain + 2] = end
+            if n_words >= features.parts[part, 3]:
+                end = own.count_ngrams(end, n_words, features.ngrams, keys[part], part)
+            bounds[part - n_plain + 2] = n_plain + end
         return end
 
     def claim(self, thread: int, n_entries: int) -> int:

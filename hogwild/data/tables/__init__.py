@@ -6,6 +6,7 @@ can change halfway through a file. The featurizer decides which columns are numb
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -24,6 +25,8 @@ from hogwild.data.tables import labels
 from hogwild.data.tables.delimited import DELIMITERS, Delimited
 from hogwild.data.tables.lines import FastText, JsonLines
 from hogwild.data.tables.sources import File, Parquet, Source
+
+_TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 
 
 class Batch(NamedTuple):
@@ -119,6 +122,14 @@ class Table:
                 first_row += len(rows)
         if first_row == 0:
             raise ValueError(f"{self.name} has no rows")
+        if self.format in ("csv", "tsv") and not self.unlabelled and self.names[0] in wanted:
+            self._refuse_total(rows[self.names[0]], first_row - 1)
+
+    def _refuse_total(self, column: Any, last_row: int) -> None:
+        """A spreadsheet's last row of sums would be a class of its own, or a huge outlier."""
+        last = column[-1].as_py()
+        if _TOTAL.fullmatch(last) and pc.index(column, last).as_py() == len(column) - 1:
+            self.refuse(last_row, f"the last row, {last!r}, seems to sum up the others. Remove it")
 
     def read(self) -> Batch:
         """The whole file as one batch."""

@@ -29,7 +29,7 @@ def tidy(column: Any) -> Any:
         labels = pc.replace_substring_regex(labels, r"^(-?\d+)\.0+$", r"\1")
     if not cells.is_ascii(labels):  # accents that were typed in two ways are one class
         composed = [unicodedata.normalize("NFC", label) for label in labels.to_pylist()]
-        labels = pa.array(composed, cells.STRING)
+        labels = pc.replace_substring(pa.array(composed, cells.STRING), "\xa0", " ")
     return cells.without_empty(labels)
 
 
