@@ -22,6 +22,7 @@ from hogwild.engine.plan import Plan
 from hogwild.engine.progress import Check
 from hogwild.linear.coefficients import Coefficients
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
+from hogwild.linear.pipeline import ServingPipeline
 from hogwild.linear.stream import Stream
 from hogwild.linear.tuning.estimators import HogwildClassifierCV, HogwildRegressorCV
 
@@ -89,7 +90,7 @@ SCHEMAS = {
     "Vocabulary": Schema(
         "hogwild.data.features.vocabulary:Vocabulary", _plain("keys counts n_rows ends text")
     ),
-    "Pipeline": Schema(Pipeline, {}),
+    "Pipeline": Schema(ServingPipeline, {}),
     "Check": Schema(Check, _plain("epoch seconds objective gap held_out")),
     "Plan": Schema(
         Plan, _plain("mode n_threads n_hot period damping collisions simulated back_offs")
@@ -104,6 +105,7 @@ SCHEMAS = {
     ),
 }
 _NAMES = {_path(schema.source): name for name, schema in SCHEMAS.items()}
+_NAMES[_path(Pipeline)] = "Pipeline"
 
 
 def save_model(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) -> None:

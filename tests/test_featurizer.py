@@ -325,3 +325,19 @@ def test_pipeline_in_a_model_file(tmp_path, n_features):
 def test_refusals(options, X, message):
     with pytest.raises(ValueError, match=message):
         Featurizer(**options).fit(X)
+
+
+def test_a_loaded_pipeline_answers_as_the_plain_one(tmp_path):
+    texts, y = ["red and round", "long and green", "red"] * 5, [0, 1, 0] * 5
+    plain = make_pipeline(Featurizer(), hogwild.HogwildClassifier("log_loss")).fit(texts, y)
+    hogwild.save_model(plain, tmp_path / "model")
+    loaded = hogwild.load_model(tmp_path / "model")
+    for method in "predict", "predict_proba", "decision_function":
+        for rows in texts, ["green"], [""]:
+            np.testing.assert_allclose(getattr(loaded, method)(rows), getattr(plain, method)(rows))
+    with pytest.raises(ValueError, match="0 sample"):
+        loaded.predict([])
+    loaded[0].fit(["other words"] * 2)
+    with pytest.raises(ValueError, match="features"):
+        loaded.predict(texts)
+    assert not hasattr(loaded.set_params(hogwildclassifier__loss="hinge"), "predict_proba")

@@ -1,6 +1,5 @@
 """`hogwild train --user --item`, and what uses its model."""
 
-import time
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from hogwild.cli import datasets, files, metrics, models, options, tables
 from hogwild.cli.datasets import Options
 from hogwild.completion.estimator import MatrixCompletion
 from hogwild.data.tables import Batch, Table, labels
+from hogwild.kernels.waiting import clock
 from hogwild.model_file import save_model
 
 _TESTED_ITEMS = 10
@@ -52,7 +52,7 @@ def train(
         model.reading_ = source.reading
         save_model(model.set_params(verbose=0), output)
 
-    started = time.perf_counter()
+    started = clock()
     try:
         model.fit(pairs, ratings, rows.weights)
     except KeyboardInterrupt:
@@ -62,7 +62,7 @@ def train(
         raise
     save()
     facts: dict[str, Any] = {"rows": len(pairs), **sizes(model), "epochs": model.n_iter_}
-    facts |= {"seconds": time.perf_counter() - started, "model": output}
+    facts |= {"seconds": clock() - started, "model": output}
     if test:
         judge = _ratings if model.has_ratings_ else _ranks
         facts["test"] = judge(model, _pairs(model, test, reading, quiet))

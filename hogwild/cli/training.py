@@ -1,6 +1,5 @@
 """`hogwild train`."""
 
-import time
 from dataclasses import asdict
 from typing import Any
 
@@ -11,6 +10,7 @@ from hogwild.cli import datasets, files, holdout, labels, models, numbering, opt
 from hogwild.cli.datasets import Dataset, Options
 from hogwild.data import targets
 from hogwild.data.atomic import replacing
+from hogwild.kernels.waiting import clock
 from hogwild.linear.base import LinearModel
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.losses import CLASSIFICATION
@@ -74,7 +74,7 @@ def train(
             model.classes_ = classes
         models.save(rows.featurizer, model, output)
 
-    started, earlier = time.perf_counter(), getattr(fitter, "history_", None)
+    started, earlier = clock(), getattr(fitter, "history_", None)
     fitter.verbose, fitter.callback = int(files.shows_progress(quiet)), plot and (lambda *_: None)
     try:
         fitter.fit(rows.X, rows.y, rows.weights)
@@ -83,7 +83,7 @@ def train(
             save()
             click.echo(f"\nsaved the best model of {model.n_iter_} epochs to {output}", err=True)
         raise
-    seconds = time.perf_counter() - started
+    seconds = clock() - started
     save()
     facts = _facts(model, fitter, rows, as_json) | {"seconds": seconds, "model": output}
     if test:

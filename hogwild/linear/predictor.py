@@ -54,6 +54,10 @@ class LinearPredictor(EngineEstimator):
 
     def _read(self, X: Any, *, reset: bool, training: bool) -> tuple[Matrix, np.ndarray | None]:
         """The validated matrix and, for a store, the feature that each of its columns holds."""
+        if isinstance(X, Matrix) and not reset:  # a featurizer's, which is sound as it is made
+            if X.n_columns == self.n_features_in_ and X.n_rows:
+                return X, None
+            X = validation.to_scipy(X)  # to be refused below
         original, origin = X, None
         if isinstance(X, Store):
             X, origin = X.matrix, X.features
@@ -93,7 +97,7 @@ class LinearPredictor(EngineEstimator):
             check_is_fitted(self)
         matrix, features = self._read(X, reset=False, training=False)
         coefficients, intercepts = self._checked_model()
-        n_threads = self._resources().real_threads
+        n_threads = self._resources().real_threads if matrix.n_rows > 1 else 1
         if features is None:
             matrix, table = coefficients.aligned(matrix, n_threads)
         else:

@@ -14,12 +14,13 @@ from sklearn.utils._param_validation import Interval
 from hogwild.data.features import cells, names, roles, vocabulary
 from hogwild.data.features.layout import Cells, Layout, numbers
 from hogwild.data.features.rows import Entries, scan
-from hogwild.data.features.weighing import NO_SLOTS, weigh
-from hogwild.data.validation import MAX_FEATURES
+from hogwild.data.features.weighing import NO_SLOTS, Arrays, weigh
+from hogwild.data.matrix import Matrix
+from hogwild.data.validation import MAX_FEATURES, csr
 from hogwild.kernels.threads import available_threads
 
 MAX_NGRAMS, MAX_CROSSES, MAX_CROSSED = 5, 1_000, 8
-_KEPT = 1 << 25  # features that `fit_transform` keeps from its fit: memory against a second scan
+_KEPT = 1 << 27  # features that `fit_transform` keeps from its fit: memory against a second scan
 _ROLES = {"text": "text", "categorical": "categorical", "numeric": "numeric", "ignore": "ignored"}
 
 
@@ -74,9 +75,10 @@ class Featurizer(TransformerMixin, BaseEstimator):
         scanned: list[Entries] = []
         rows, n_threads = self._fit_whole(X, scanned), available_threads(self.n_jobs)
         if not scanned:
-            return self._matrix(self.layout_, rows, n_threads)
+            return _as_scipy(*self._arrays(self.layout_, rows, n_threads))
         room = sum(len(piece.keys) for piece in scanned)
-        return self._weigh((scanned.pop(0) for _ in range(len(scanned))), room, n_threads)
+        pieces = (scanned.pop(0) for _ in range(len(scanned)))
+        return _as_scipy(*self._weigh(pieces, room, n_threads))
 
     def fit_batches(self, batches: Iterable[Any]) -> Self:
         """As `fit` on all the batches together, with few in memory. They are gone through twice."""
@@ -87,12 +89,17 @@ class Featurizer(TransformerMixin, BaseEstimator):
             raise ValueError("there are no rows to fit")
         columns, is_table = cells.columns_of(first)
         layout = self._plan(columns, is_table, (cells.columns_of(X)[0] for X in batches))
-        n_threads = available_threads(self.n_jobs)
         return self._learn(
-            layout, is_table, (layout.read(cells.columns_of(X)[0], n_threads) for X in batches)
+            layout, is_table, (layout.read(cells.columns_of(X)[0], self.n_jobs) for X in batches)
         )
 
     def transform(self, X: Any) -> sparse.csr_matrix:
+        return _as_scipy(*self._transform(X))
+
+    def _as_matrix(self, X: Any) -> Matrix:
+        return csr(*self._transform(X))
+
+    def _transform(self, X: Any) -> Arrays:
         columns, is_table = cells.columns_of(X)
         if hasattr(self, "layout_"):
             layout = self.layout_
@@ -102,8 +109,8 @@ class Featurizer(TransformerMixin, BaseEstimator):
             layout = self._plan(columns, is_table, None)
         if not is_table and len(layout.used) == 1:
             columns = {layout.used[0]: columns[cells.LONE_COLUMN]}
-        n_threads = available_threads(self.n_jobs)
-        return self._matrix(layout, layout.read(columns, n_threads), n_threads)
+        rows = layout.read(columns, self.n_jobs)
+        return self._arrays(layout, rows, available_threads(self.n_jobs) if rows.n_rows > 1 else 1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if not hasattr(self, "layout_") and self.n_features is None:
@@ -135,7 +142,7 @@ class Featurizer(TransformerMixin, BaseEstimator):
         ignored = _listed(self.ignore)
         columns = {k: v if k in ignored else cells.as_arrow(v) for k, v in columns.items()}
         layout = self._plan(columns, is_table, [columns])
-        rows = layout.read(columns, available_threads(self.n_jobs))
+        rows = layout.read(columns, self.n_jobs)
         self._learn(layout, is_table, [rows], scanned if layout.size(rows) < _KEPT else None)
         return rows
 
@@ -222,15 +229,20 @@ class Featurizer(TransformerMixin, BaseEstimator):
             raise NotFittedError("this Featurizer has no vocabulary: call fit, or set n_features")
         return int(self.n_features or 0) if known is None else len(known)
 
-    def _matrix(self, layout: Layout, rows: Cells, n_threads: int) -> sparse.csr_matrix:
+    def _arrays(self, layout: Layout, rows: Cells, n_threads: int) -> Arrays:
         pieces = layout.split(rows, vocabulary.CHUNK)
         room = layout.size(rows) if rows.n_rows > 1 else 0
         return self._weigh((scan(layout, piece, n_threads)[0] for piece in pieces), room, n_threads)
 
-    def _weigh(self, pieces: Iterable[Entries], room: int, n_threads: int) -> sparse.csr_matrix:
+    def _weigh(self, pieces: Iterable[Entries], room: int, n_threads: int) -> Arrays:
         known = getattr(self, "vocabulary_", None)
         slots = NO_SLOTS if known is None else known.slots(n_threads)
         return weigh(pieces, room, slots, self._width(), n_threads)
+
+
+def _as_scipy(indptr: Any, indices: Any, values: Any, width: int) -> sparse.csr_matrix:
+    indptr = indptr.astype(np.int32) if len(values) <= MAX_FEATURES else indptr
+    return sparse.csr_matrix((values, indices, indptr), shape=(len(indptr) - 1, width))
 
 
 def _listed(columns: Any) -> list[str]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from hogwild.data.features import cells, roles
 from hogwild.data.features.cells import MAX_CELL_BYTES
+from hogwild.kernels.threads import available_threads
 
 _CELLS_FOR_THREADS = 200_000  # below this, starting threads takes longer than converting columns
 _BYTES_PER_FEATURE = 3  # about, in text
@@ -130,7 +131,7 @@ class Layout:
     def _source(self, name: str, kind: str) -> tuple[int, int]:
         return _KINDS[kind], (self.strings if kind == "category" else self.numbers)[name]
 
-    def read(self, columns: Mapping[str, Any], n_threads: int) -> Cells:
+    def read(self, columns: Mapping[str, Any], n_jobs: int | None) -> Cells:
         if absent := [name for name in self.used if name not in columns]:
             raise ValueError(f"the table lacks {', '.join(map(repr, absent))}, which training had")
         arrays = [cells.as_arrow(columns[name]) for name in self.used]
@@ -146,7 +147,7 @@ class Layout:
         if n_rows * len(arrays) < _CELLS_FOR_THREADS or len(arrays) == 1:
             list(map(convert, self.used, arrays))
         else:
-            with ThreadPoolExecutor(n_threads) as pool:
+            with ThreadPoolExecutor(available_threads(n_jobs)) as pool:
                 list(pool.map(convert, self.used, arrays))
         return result
 
@@ -197,7 +198,7 @@ def _strings(name: str, role: str, column: Any) -> Any:
             )
     # Unicode promises never to change how a character decomposes. The kernel does it for text.
     is_plain = role == "text" or cells.is_ascii(column)
-    return column if is_plain else pc.utf8_normalize(column, "NFKD")
+    return column if is_plain else pc.utf8_normalize(column, "NFD")
 
 
 def _n_bytes(strings: Any) -> int:

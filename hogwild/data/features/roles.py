@@ -112,12 +112,13 @@ def _role_of_strings(name: str, column: Any) -> str:
             stacklevel=2,
         )
         return "categorical"
-    n_words = 1 + pc.count_substring_regex(few, _WORD).to_numpy(zero_copy_only=False)
+    n_words = 1 + pc.count_substring_regex(few, _WORD).to_numpy(zero_copy_only=False).mean()
+    if n_words >= _SENTENCE:
+        return "text"
     # A category that seldom recurs teaches nothing, but its words may. A few names prove little.
     n_distinct = len(pc.unique(present))
-    seldom_recurs = n_distinct > len(present) / 2 and (n_distinct > N_BINS or n_words.mean() >= 3)
-    is_text = n_words.mean() >= _SENTENCE or (seldom_recurs and n_words.mean() > 1.2)
-    return "text" if is_text else "categorical"
+    seldom_recurs = n_distinct > len(present) / 2 and (n_distinct > N_BINS or n_words >= 3)
+    return "text" if seldom_recurs and n_words > 1.2 else "categorical"
 
 
 def _reads(reader: Any, column: Any) -> bool:

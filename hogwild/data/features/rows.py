@@ -154,7 +154,8 @@ def _exact(number: float) -> Any:
 @inlined
 def _bin(number: float, scale: np.ndarray) -> int:
     """How many edges are at most the number, or NONE if it is missing."""
-    low, n_left = FIRST_EDGE - 1, len(scale) - FIRST_EDGE + 1
+    low: Any = FIRST_EDGE - 1
+    n_left = len(scale) - FIRST_EDGE + 1
     while n_left > 1:
         half = n_left >> 1
         low += half & -np.int64(scale[u64(low + half)] <= number)

@@ -9,23 +9,23 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from hogwild.data.features.layout import NONE
 from hogwild.data.features.ragged import running_total
 from hogwild.data.features.rows import Entries, clear, seat
 from hogwild.data.features.words import u64
-from hogwild.data.validation import MAX_FEATURES, read_only
+from hogwild.data.validation import read_only
 from hogwild.kernels import threads
 from hogwild.kernels.intrinsics import fetch_add, prefetch
 from hogwild.kernels.jit import compiled, inlined
 
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # CSR: indptr, indices, values, width
+
 # A slot of the hash table from keys to columns. A free one has the column NONE.
 _SLOT = np.dtype([("key", np.uint64), ("column", np.int32), ("idf", np.float32)])
 NO_SLOTS = np.empty(0, _SLOT)
-_LOG_COUNTS = (1 + np.log(np.arange(64).clip(1))).astype(
-    np.float32
-)  # spares a branch on each count
+# Spares a branch on each count.
+_LOG_COUNTS = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)
 _AHEAD = 24  # entries whose slots are on their way from memory
 _COST_PER_ENTRY = 10
 
@@ -41,24 +41,19 @@ def slots_for(keys: np.ndarray, counts: np.ndarray, n_rows: int, n_threads: int)
 
 def weigh(
     pieces: Iterable[Entries], room: int, slots: np.ndarray, width: int, n_threads: int
-) -> sparse.csr_matrix:
+) -> Arrays:
     """The rows of all the pieces, which it uses up. With NO_SLOTS, keys are hashed to `width`.
 
     `room` is a guess at the number of entries, which saves growing the result.
     """
-    columns, data, row_ends = (
-        np.empty(room, np.int32),
-        np.empty(room, np.float32),
-        [np.zeros(1, np.int64)],
-    )
+    columns, data = np.empty(room, np.int32), np.empty(room, np.float32)
+    row_ends = [np.zeros(1, np.int64)]
     n_entries = 0
     for bounds, keys, values in pieces:
         longest = 0 if len(slots) else int((bounds[:, -1] - bounds[:, 0]).max(initial=0))
         busy = max(1, min(n_threads, len(keys) // max(longest, 1)))
-        seen, lengths = (
-            np.empty((busy, 8 * longest + 32), np.int32),
-            np.empty(len(bounds), np.int64),
-        )
+        seen = np.empty((busy, 8 * longest + 32), np.int32)
+        lengths = np.empty(len(bounds), np.int64)
         task = _Weigh(bounds, keys, values, slots, width, seen, lengths)
         threads.run(task, len(bounds), busy, _COST_PER_ENTRY * len(keys))
         ends = running_total(lengths) + n_entries
@@ -70,8 +65,7 @@ def weigh(
         )
         row_ends.append(ends[1:])
     _resize(n_entries, columns, data)
-    indptr = np.concatenate(row_ends, dtype=np.int32 if n_entries <= MAX_FEATURES else np.int64)
-    return sparse.csr_matrix((data, columns, indptr), shape=(len(indptr) - 1, width))
+    return np.concatenate(row_ends), columns, data, width
 
 
 def _resize(size: int, *arrays: np.ndarray) -> None:
