@@ -108,6 +108,11 @@ def test_every_character_fits_the_room_made_for_it():
     assert X.getnnz(axis=1).min() > 0
 
 
+def test_a_no_break_space_in_a_category_is_a_space():
+    X = Featurizer(categorical="city").fit_transform({"city": ["São Paulo", "São\xa0Paulo"]})
+    assert X.toarray().tolist() == [[1], [1]]
+
+
 def test_pinned_columns():
     """Stored models depend on this. The files are never written again."""
     pinned = json.loads((PINNED / "columns.json").read_text("utf-8"))

@@ -65,14 +65,13 @@ def train(
     is_open = not (init or cost or "alpha" in given)
     fitter = _search(model, rows.y, cv, alphas, is_open)
 
-    def save() -> None:
-        if fitter is not model:  # the plain estimator can go on with --init or partial_fit
-            settings = fitter.get_params()
-            vars(model).update({k: v for k, v in vars(fitter).items() if k not in settings})
-            model.alpha, model.C = fitter.alpha_, None
+    def save() -> Any:
+        # Unlike the search, the plain estimator can go on with partial_fit.
+        fitted = model if fitter is model else fitter.best_estimator_
         if classes is not None:
-            model.classes_ = classes
-        models.save(rows.featurizer, model, output)
+            fitted.classes_ = classes
+        models.save(rows.featurizer, fitted, output)
+        return fitted
 
     started, earlier = clock(), getattr(fitter, "history_", None)
     fitter.verbose, fitter.callback = int(files.shows_progress(quiet)), plot and (lambda *_: None)
@@ -81,11 +80,11 @@ def train(
     except KeyboardInterrupt:
         if getattr(fitter, "history_", None) is not earlier and fitter.n_iter_:
             save()
-            click.echo(f"\nsaved the best model of {model.n_iter_} epochs to {output}", err=True)
+            click.echo(f"\nsaved the best model of {fitter.n_iter_} epochs to {output}", err=True)
         raise
     seconds = clock() - started
-    save()
-    facts = _facts(model, fitter, rows, as_json) | {"seconds": seconds, "model": output}
+    model, search = save(), None if fitter is model else fitter
+    facts = _facts(model, search, rows, as_json) | {"seconds": seconds, "model": output}
     if test:
         # The model knows its labels' columns, which a test file may lack.
         how = {name: value for name, value in reading.items() if name not in ("label", "weight")}
@@ -113,19 +112,19 @@ def _search(model: Any, y: Any, cv: int | None, alphas: list[float] | None, is_o
     return search.set_params(**shared, alphas=alphas, cv=splits)
 
 
-def _facts(model: Any, fitter: Any, rows: Dataset, as_json: bool) -> dict[str, Any]:
+def _facts(model: Any, search: Any, rows: Dataset, as_json: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {"rows": rows.X.shape[0], "features": rows.X.shape[1]}
     if rows.featurizer is not None:
         facts["roles"] = rows.featurizer.roles_
     if hasattr(model, "classes_"):
         facts["n_classes"] = len(model.classes_)
     facts |= {"loss": model.loss, "alpha": model.alpha}
-    if fitter is not model:
-        n_held = sum(len(held) for _, held in fitter.cv)
-        facts["chosen"] = f"of {len(fitter.alphas_)} alphas, on {n_held:,} held-out rows"
+    if search is not None:
+        n_held = sum(len(held) for _, held in search.cv)
+        facts["chosen"] = f"of {len(search.alphas_)} alphas, on {n_held:,} held-out rows"
         if as_json:
-            names = [f"{alpha:.3g}" for alpha in fitter.alphas_]
-            facts["cv"] = dict(zip(names, fitter.scores_.mean(axis=1), strict=True))
+            names = [f"{alpha:.3g}" for alpha in search.alphas_]
+            facts["cv"] = dict(zip(names, np.nanmean(search.scores_, axis=1), strict=True))
     facts |= {"solver": model.solver_, "threads": model.plan_.n_threads, "epochs": model.n_iter_}
     facts |= {"objective": model.objective_, "gap": model.gap_}
     if as_json:

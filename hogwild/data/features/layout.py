@@ -198,7 +198,9 @@ def _strings(name: str, role: str, column: Any) -> Any:
             )
     # Unicode promises never to change how a character decomposes. The kernel does it for text.
     is_plain = role == "text" or cells.is_ascii(column)
-    return column if is_plain else pc.utf8_normalize(column, "NFD")
+    return (
+        column if is_plain else pc.replace_substring(pc.utf8_normalize(column, "NFD"), "\xa0", " ")
+    )
 
 
 def _n_bytes(strings: Any) -> int:
