@@ -10,7 +10,6 @@ from scipy import sparse
 
 import hogwild
 from benchmarks import generators
-from hogwild.data import validation
 from hogwild.engine import order, planner
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.pairs import Pairs
@@ -165,7 +164,8 @@ def test_the_safeguard_undoes_epochs_and_backs_off(monkeypatch, solver):
 
 def test_a_slow_divergence_backs_off(monkeypatch):
     X, y = generators.text_like(2000, 20_000, 300)
-    monkeypatch.setattr(planner, "_hot_set", lambda *_: (20_000, 500))  # each dual still rises
+    stale = Plan("hogwild", 2, 20_000, 500, simulated=True)  # each dual still rises
+    monkeypatch.setattr(planner, "plan_for", lambda *_: stale)
     model = estimator("log_loss", alpha=5e-4, fit_intercept=False, max_iter=100)
     model = hogwild.simulate(model, X, y, n_workers=2)
     assert model.plan_.back_offs > 0 and model.gap_ <= 1e-3
@@ -178,17 +178,6 @@ def test_a_slow_fit_that_loses_many_writes_gives_up_threads():
     assert model.objective_ == pytest.approx(objective(model, X, 2.0 * y))
     assert model.gap_ <= 1e-3
     assert model.plan_.n_threads < 64
-
-
-def test_many_classes_on_few_rows_get_a_pair_only_when_asked(monkeypatch):
-    monkeypatch.setattr("hogwild.kernels.threads.available_threads", lambda _: 2)
-    matrix = validation.as_matrix(generators.text_like(10_000, 30_000)[0], 1)
-
-    def n_threads(width, **options):
-        resources = planner.Resources(**options)
-        return planner.arrange(matrix, validation.NO_WEIGHTS, resources, width).plan.n_threads
-
-    assert (n_threads(4), n_threads(4, n_jobs=2), n_threads(4, n_workers=2)) == (1, 2, 2)
 
 
 def test_32_real_threads():

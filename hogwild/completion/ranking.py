@@ -19,7 +19,6 @@ from scipy import optimize, sparse
 
 from hogwild.completion import trainer
 from hogwild.completion.trainer import RATE, SHRINKAGE, Factors, Settings, Trainer, score
-from hogwild.engine import planner
 from hogwild.engine.loop import Reading
 from hogwild.engine.order import Order
 from hogwild.engine.weights import N_GLOBALS, Weights, plain
@@ -154,7 +153,6 @@ class RankingTrainer(Trainer):
         sizes = np.diff(self._edges)
         visits = np.repeat(n_pairs / sizes, sizes)
         plan = trainer.plan_for(visits, n_pairs, self.length, settings)
-        plan = planner.with_collisions(plan, np.r_[visits, counts[0]] / n_pairs)
         penalties = _penalties(settings.alpha, np.concatenate(counts))
         super().__init__(plan, np.r_[user_places, item_places], counts, penalties, settings)
 

@@ -102,7 +102,6 @@ class RatingTrainer(Trainer):
         places = np.arange(len(visits), dtype=np.int32)
         if (hot_first := planner.hot_first(visits / n_terms, plan.n_hot)) is not None:
             places[hot_first] = places.copy()
-        plan = planner.with_collisions(plan, np.sort(visits)[::-1] / n_terms)
         super().__init__(plan, places, counts, _penalties(settings.alpha, visits), settings)
         self._ends = np.empty((n_terms, 2), np.int32)
         task = _Locate(rated, places, self.n_users, self._ends)

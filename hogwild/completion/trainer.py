@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine import planner
+from hogwild.engine.costs import Workload
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.epoch import Rule
 from hogwild.engine.loop import Loop, Reading, Solver
@@ -29,8 +30,6 @@ _HALF_RATE_AFTER = 300.0  # a coordinate's updates: a longer wait learns sooner,
 _COOLING = 0.1  # with each epoch, so that coordinates with few ratings settle too
 _LAST_EPOCH = 0.5  # of the usual step, to settle the noise as the held-out terms join
 _START = 0.07  # the spread of the first factors at rank 32: leaving 0 soon against lasting noise
-_COLLIDING = 0.01  # the chance of meeting another thread from which lost writes need a replica
-_WORTH_A_REPLICA = 2048  # visits: about eight in each of an epoch's merge periods
 
 
 class Factors(NamedTuple):
@@ -60,12 +59,9 @@ def score(weights: Weights, user: int, item: int) -> float:
 
 def plan_for(visits: np.ndarray, n_terms: int, length: int, settings: Settings) -> Plan:
     """The plan for terms that touch `length` rows each, of which `visits` counts those per row."""
-    resources = settings.resources
-    crowd = resources.n_workers or resources.real_threads
-    frequent = np.count_nonzero(visits >= min(_WORTH_A_REPLICA, _COLLIDING * n_terms / crowd))
-    most_hot = max(int(frequent), 1) if resources.hot_features == "auto" else len(visits)
-    cost = _cost(length, settings.rank)
-    return planner.plan_for(n_terms, length, cost, most_hot, resources, vectors=True)
+    floats = math.prod(lanes.shape_for(settings.rank + 2))
+    work = Workload(n_terms, _cost(length, settings.rank), visits / n_terms, floats)
+    return planner.plan_for(work, settings.resources)
 
 
 def n_held_out(n_terms: int, settings: Settings, most: int) -> int:

@@ -41,7 +41,7 @@ def edge_cost(costs: Costs) -> float:
 
 
 def plan_for(graph: Graph, cost_per_edge: float, resources: Resources) -> Plan:
-    plan = planner.plan_for(len(graph.weights), 2, cost_per_edge, len(graph.strength), resources)
+    plan = planner.without_replicas(len(graph.weights), cost_per_edge, resources)
     if plan.mode != "hogwild":
         return plan
     collisions = (plan.n_threads - 1) * graph.conflicts

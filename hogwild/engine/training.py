@@ -10,6 +10,7 @@ import numpy as np
 from hogwild.data import columns, validation
 from hogwild.data.matrix import Matrix
 from hogwild.engine import order, planner
+from hogwild.engine.costs import Workload
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.loop import Loop, Reading, Solver
 from hogwild.engine.order import Order
@@ -116,10 +117,9 @@ class _RuleSolver(Solver):
         self._rng, self._n_threads, self._epochs = rng, resources.real_threads, 0
         width = math.ceil(weights[0].size / lanes.LANES)
         self._term_cost = terms.row_cost * width
-        plan = planner.plan_for(
-            terms.n_rows, terms.row_length, self._term_cost, len(weights), resources, width > 1
-        )
         share = columns.count(terms, self._n_threads) / terms.n_rows
+        work = Workload(terms.n_rows, self._term_cost, share, weights[0].size)
+        plan = planner.plan_for(work, resources)
         ranking = planner.hot_first(share, plan.n_hot)
         self.origin: Any = slice(None) if ranking is None else ranking
         if ranking is not None:
@@ -133,7 +133,7 @@ class _RuleSolver(Solver):
         table = new_table(len(weights), weights.shape[1:], weights.dtype)
         table[N_GLOBALS:] = weights[self.origin]
         self._longest = int(np.diff(terms.indptr).max())
-        self._use(Engine(planner.with_collisions(plan, self._share), table))
+        self._use(Engine(plan, table))
         self._sample = order.sample(terms.n_rows, _SURVEYED_TERMS, rng)
         self._first_loss = self._first_survey()
 

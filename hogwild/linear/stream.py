@@ -196,10 +196,7 @@ def _arranged(
     """The batch with no more columns than non-zeros, the feature in each column, and a plan."""
     if len(matrix.values) < _ENTRIES_PER_COLUMN * matrix.n_columns:
         matrix, features = columns.compacted(matrix, problem.n_threads)
-        shared = replace(resources, hot_features=0)
-        plan = planner.plan_for(
-            matrix.n_rows, matrix.row_length, problem.row_cost, matrix.n_columns, shared
-        )
+        plan = planner.without_replicas(matrix.n_rows, problem.row_cost, resources)
     else:
         layout = planner.arrange(matrix, NO_WEIGHTS, resources, 2 * problem.width)
         matrix, features, plan = layout.matrix, layout.origin, layout.plan

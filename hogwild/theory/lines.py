@@ -7,9 +7,8 @@ cache, even when the two threads touch different weights of it, and thousands of
 import numpy as np
 from scipy.optimize import brentq
 
+from hogwild.engine.costs import CACHED_LINES
 from hogwild.kernels.lanes import LANES
-
-_CACHED_LINES = 16_384  # 1 MB, about what a core keeps to itself
 
 
 def shared_share(share: np.ndarray, n_threads: int) -> float:
@@ -23,10 +22,10 @@ def shared_share(share: np.ndarray, n_threads: int) -> float:
     if not len(rates):
         return 0.0
     held = np.ones(len(rates))
-    if len(rates) > _CACHED_LINES:
+    if len(rates) > CACHED_LINES:
 
         def overflow(log_rows: float) -> float:
-            return -np.expm1(-rates * np.exp(log_rows)).sum() - _CACHED_LINES
+            return -np.expm1(-rates * np.exp(log_rows)).sum() - CACHED_LINES
 
         rows = np.exp(brentq(overflow, -30, 60, xtol=0.01))
         held = -np.expm1(-n_threads * rates * rows)

@@ -141,11 +141,8 @@ def analyze_conflicts(
     if features is None:
         matrix, features = columns.compacted(matrix, n_threads)
     resources = Resources(n_jobs=n_jobs, hot_features=hot_features, n_workers=n_workers)
-    plan = planner.plan_for(
-        matrix.n_rows, matrix.row_length, matrix.row_cost, matrix.n_columns, resources
-    )
-
     counts = columns.count(matrix, n_threads).astype(np.int64)
+    plan = planner.plan_for(planner.workload(matrix, counts / matrix.n_rows), resources)
     cold = np.ones(len(counts), bool)
     cold[_largest(counts, plan.n_hot)] = False
     if exact is None:
@@ -157,9 +154,6 @@ def analyze_conflicts(
             matrix, counts, cold, n_threads, order.generator(random_state)
         )
     hottest = sorted(_largest(counts, _N_HOTTEST).tolist(), key=lambda j: (-counts[j], j))
-    plan = planner.with_collisions(
-        plan, np.concatenate([counts[~cold], counts[cold]]) / matrix.n_rows
-    )
     return ConflictReport(
         **vars(_figures(everything, counts, int(np.diff(matrix.indptr).max()), matrix.n_rows)),
         n_rows=matrix.n_rows,
