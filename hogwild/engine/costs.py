@@ -63,11 +63,14 @@ class Workload:
     def _length(self) -> float:
         return max(float(self._ranked.sum()), 1.0)
 
+    def _missed(self, n_coordinates: np.ndarray | int) -> np.ndarray:
+        """The share of so many coordinates that the cache has no room for."""
+        return 1 - CACHED_LINES / np.maximum(self._size * n_coordinates, CACHED_LINES)
+
     @property
     def serial_time(self) -> float:
         """Of one term. A visit costs twice as much if its weight is not in the cache."""
-        missed = max(0.0, 1 - CACHED_LINES / (self._size * len(self.share)))
-        return self.term_cost + missed * self._length * self._lines
+        return self.term_cost + float(self._missed(len(self.share))) * self._length * self._lines
 
     def hot_sizes(self) -> np.ndarray:
         """Those worth trying. The rarest coordinates stand for all that a sample has missed."""
@@ -94,9 +97,10 @@ class Workload:
         tail = 2 * _LINE * self._lines * over_tail(visits * fetched)  # to read, and to write
         tail += _RENUMBERING * self._length * (n_hot < len(self.share))
         passes = (1 + np.ceil(np.log2(n_threads))) / 2  # a post, and each level of the tree
+        streamed = 1 + self._missed(n_hot) ** 2  # reading in order hides the first misses
         return Costs(
             alone=self.serial_time + tail,
-            merge=passes * (_MERGE + _LINE * self._size * n_hot),
+            merge=passes * (_MERGE + _LINE * self._size * n_hot * streamed),
             staleness=_STALENESS * others * (n_threads - 1) / self.n_terms,
             collisions=np.minimum((n_threads - 1) * over_tail(squares) / self._length, 1.0),
             n_threads=n_threads,

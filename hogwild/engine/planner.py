@@ -115,7 +115,7 @@ def hot_first(share: np.ndarray, n_hot: int) -> np.ndarray | None:
     if not len(seen):
         return None
     ranked = np.sort(share[seen])  # np.partition is many times slower among so many ties
-    threshold = ranked[-min(n_hot, len(seen))]
+    threshold = ranked[-n_hot - 1] if n_hot < len(seen) else 0.0  # of the first that is not hot
     if share[n_hot:].max() <= 2 * threshold + 8 * ranked[0]:  # within the noise of a sample
         return None
     above, tied = seen[share[seen] > threshold], seen[share[seen] == threshold]
