@@ -30,6 +30,7 @@ PLOTS = {
         "log",
     ),
     "threads.png": ("threads", "linear", "speed-up over serial", "linear"),
+    "modelled.png": ("cores", "linear", "modelled speed-up, not measured", "linear"),
     "conflicts.png": ("average conflict degree Δ̄_C", "log", "speed-up over serial", "linear"),
     "growth.png": ("rows", "log", "", "linear"),
     "gd-sgd.png": ("passes over the data", "linear", "f − f*", "log"),

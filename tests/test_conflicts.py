@@ -97,7 +97,7 @@ def test_the_interval_holds_its_coverage(make):
 @pytest.mark.parametrize("n_lines", [50, 400, 4000])
 def test_shared_lines_agree_with_simulated_caches(monkeypatch, n_lines):
     capacity, n_threads, rng = 100, 4, np.random.default_rng(0)
-    monkeypatch.setattr(lines, "_CACHED_LINES", capacity)
+    monkeypatch.setattr(lines, "CACHED_LINES", capacity)
     written = generators.zipf(rng, n_lines, 40_000, exponent=0.5)
     caches, last_writer, shared = [{} for _ in range(n_threads)], {}, 0
     for line, thread in zip(written, rng.integers(n_threads, size=len(written)), strict=True):
