@@ -164,7 +164,7 @@ def test_threads(model, mode):
 
 def test_64_simulated_workers(model):
     crowd = hogwild.simulate(model, PAIRS, n_workers=64)
-    assert crowd.plan_.n_threads == 64 and SPLIT.of(crowd) > 0.93 * SPLIT.of(model)
+    assert crowd.plan_.n_threads == 64 and SPLIT.of(crowd) > 0.97 * SPLIT.of(model)
 
 
 def test_steps_that_blow_up_make_it_back_off(model, monkeypatch):

@@ -14,7 +14,7 @@ from hogwild.engine.costs import Workload
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.epoch import Rule
 from hogwild.engine.loop import Loop, Reading, Solver
-from hogwild.engine.order import shuffled
+from hogwild.engine.order import longest_shift, shuffled
 from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Resources
 from hogwild.engine.weights import N_GLOBALS, Weights
@@ -132,7 +132,7 @@ class Trainer(Solver):
         if n_hot := self.engine.plan.n_hot:
             contraction = rates[:n_hot] * self._counts[:n_hot] / self.n_terms
             self.engine.damp_merges(np.concatenate([np.zeros(N_GLOBALS), contraction]))
-        order = shuffled(self.n_terms, self.settings.rng)
+        order = shuffled(self.n_terms, self.settings.rng, longest_shift(self.engine.plan))
         self.engine.run(self.rule(steps), order, _cost(self.length, self.settings.rank))
         self.age += 1
         return not self.has_blown_up()

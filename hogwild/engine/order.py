@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hogwild.engine.plan import Plan
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load
 
@@ -48,6 +49,11 @@ def generator(random_state: Any) -> np.random.Generator:
 def _shift(n_terms: int, max_shift: int = _MAX_SHIFT) -> int:
     short, long = ((n_terms // n).bit_length() - 1 for n in (_MIN_BLOCKS, _MIN_LONG_BLOCKS))
     return min(max_shift, max(0, min(short, _LONG_SHIFT), long))
+
+
+def longest_shift(plan: Plan) -> int:
+    """For neighbours that share coordinates: a block that outlasts a period has several writers."""
+    return min(plan.period.bit_length() - 1, _MAX_SHIFT) if plan.n_hot else _MAX_SHIFT
 
 
 def in_sequence(n_terms: int) -> Order:
