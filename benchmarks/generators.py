@@ -69,18 +69,18 @@ def ratings(n_ratings=10_000_000, n_users=200_000, n_items=20_000, rank=16, seed
 def choices(n_pairs=10_000_000, n_users=200_000, n_items=20_000, n_topics=100, seed=0):
     """About so many distinct (user, item) pairs. Activity and popularity are skewed.
 
-    Each user has three topics, each topic a twentieth of the items, and a fifth of the picks are
+    Each user has three topics, each topic a fiftieth of the items, and a tenth of the picks are
     by popularity alone.
     """
     rng = np.random.default_rng(seed)
-    size = int(1.15 * n_pairs)
+    size = int(1.4 * n_pairs)
     users = zipf(rng, n_users, size, exponent=0.5)
     tastes = zipf(rng, n_topics, (n_users, 3), exponent=0.5)
-    shelves = np.array([rng.choice(n_items, n_items // 20, False) for _ in range(n_topics)])
+    shelves = np.array([rng.choice(n_items, n_items // 50, False) for _ in range(n_topics)])
     shelves.sort()  # low numbers are popular, in every topic
     topics = tastes[users, zipf(rng, 3, size)]
     items = shelves[topics, zipf(rng, shelves.shape[1], size, exponent=0.7)]
-    items = np.where(rng.random(size) < 0.2, zipf(rng, n_items, size, exponent=0.8), items)
+    items = np.where(rng.random(size) < 0.1, zipf(rng, n_items, size, exponent=0.8), items)
     users, items = rng.permutation(n_users)[users], rng.permutation(n_items)[items]
     cells = rng.permutation(np.unique(users * n_items + items))[:n_pairs]
     return np.column_stack(np.divmod(cells, n_items))

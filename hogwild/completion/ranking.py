@@ -2,7 +2,7 @@
 
     score = log(the item's popularity) + user factors · item factors
 
-The factors minimise the log loss of the picks, plus alpha · (1 + count / 50) · ‖factors‖² / 4 for
+The factors minimise the log loss of the picks, plus alpha · (1 + count / 33) · ‖factors‖² / 4 for
 each user and item. With no factors, then, the ranking is popularity's.
 
 A step sees only a *slate* of the items. They are sorted by popularity and cut into 16 *tiers* that
@@ -29,7 +29,7 @@ from hogwild.kernels.lanes import LANES, exp, lane_max, lane_sum, load, store, w
 
 _AHEAD = 2  # slates that take as long as a trip to memory
 _PENALTY = 0.5  # of alpha, so that one default suits ratings and ranking
-_PER_PAIR = 0.02  # growth of the penalty with the count, which keeps dense data from overfitting
+_PER_PAIR = 0.03  # growth of the penalty with the count, which keeps dense data from overfitting
 _BLOWN_UP = 50.0  # an entry of a row that no fit needs: odds of e⁵⁰
 _MAX_HELD_OUT = 20_000  # the noise of a check against its cost
 _RIVALS = 512  # items that a held-out one is ranked among: likewise
@@ -133,7 +133,7 @@ class RankingTrainer(Trainer):
         item_places = np.argsort(by_popularity).astype(np.int32)
         user_places = np.arange(n_items, n_items + n_users, dtype=np.int32)
         self._users, self._items = np.repeat(user_places, counts[0]), item_places[chosen.indices]
-        self._importance = _importance(chosen.data).astype(np.float32)
+        self._importance = _importance(chosen.data, self._users - n_items).astype(np.float32)
         popularity = counts[1][by_popularity]
         self._edges = _tier_edges(popularity)
         self.length = len(self._edges)
@@ -190,13 +190,20 @@ class RankingTrainer(Trainer):
         self._set_biases()
 
 
-def _importance(weights: np.ndarray) -> np.ndarray:
-    """Logarithms with a mean of 1. Counts of plays span millions: a few would drown the rest."""
-    positive = weights > 0
-    if not positive.any():
-        return weights
-    damped = np.log1p(weights / np.median(weights[positive]))
-    return damped / damped[positive].mean()
+def _importance(weights: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """log(1 + weight / the user's mean weight), scaled to a mean of 1 for each user.
+
+    Counts of plays span millions, and a few items or users would drown the rest.
+    """
+    counts = np.bincount(users, weights > 0)
+
+    def over_the_mean(values: np.ndarray) -> np.ndarray:
+        totals = np.bincount(users, values)
+        return values * (counts / np.where(totals > 0, totals, 1))[users]
+
+    if len(weights) and weights.min() == weights.max():
+        return np.sign(weights)
+    return over_the_mean(np.log1p(over_the_mean(weights)))
 
 
 def _penalties(alpha: float, counts: np.ndarray) -> np.ndarray:
@@ -227,7 +234,7 @@ def fold_in(
 ) -> np.ndarray:
     """The factors of a user who chose these items, with the softmax over them and the rivals."""
     items, repeats = np.unique(items, return_inverse=True)
-    importance = _importance(np.bincount(repeats, weights))
+    importance = _importance(np.bincount(repeats, weights), np.zeros_like(items))
     is_other = ~np.isin(rivals.items, items)
     slate = np.r_[items, rivals.items[is_other]]
     vectors, offsets = factors.items[slate].astype(float), factors.item_bias[slate]

@@ -13,7 +13,7 @@ from hogwild.engine import planner
 from hogwild.engine.costs import Workload
 from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.epoch import Rule
-from hogwild.engine.loop import Loop, Reading, Solver
+from hogwild.engine.loop import Loop, Solver
 from hogwild.engine.order import longest_shift, shuffled
 from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Resources
@@ -25,7 +25,6 @@ from hogwild.kernels.lanes import lane_sum, width, zero
 RATE, SHRINKAGE = range(2)
 
 _MIN_HELD_OUT = 20  # fewer say nothing, so the training error stops the fit instead
-_WARM_UP = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
 _HALF_RATE_AFTER = 300.0  # a coordinate's updates: a longer wait learns sooner, but stays noisier
 _COOLING = 0.1  # with each epoch, so that coordinates with few ratings settle too
 _LAST_EPOCH = 0.5  # of the usual step, to settle the noise as the held-out terms join
@@ -82,6 +81,7 @@ class Trainer(Solver):
     mean, scale = 0.0, 1.0  # of the ratings, if there are any
     first_rate: float
     patience: int  # by default
+    warm_up = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
     length: int  # the rows that a term touches
     n_held: int  # terms that are held out
     age: int  # epochs since the factors were drawn
@@ -167,14 +167,3 @@ class Trainer(Solver):
         users, items = rows[: self.n_users], rows[self.n_users :]
         biases = users[:, rank].astype(float), items[:, rank + 1].astype(float)
         return Factors(users[:, :rank], items[:, :rank], *biases)
-
-
-class PatientLoop(Loop):
-    """Its patience is not used up while the factors are new."""
-
-    solver: Trainer
-
-    def _remember(self, reading: Reading) -> None:
-        super()._remember(reading)
-        if self.solver.age <= _WARM_UP:
-            self._last_gain = self.n_iter

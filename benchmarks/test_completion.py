@@ -1,21 +1,20 @@
-"""Completion."""
+"""Rating prediction, and ranking."""
 
-import importlib.util
+import itertools
 import shutil
 import subprocess
 import time
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import hogwild
 from benchmarks import corpora, generators
+from benchmarks.ranking import K, Split
 from benchmarks.timing import CORES, measure, once, seconds, times
-
-
-def is_missing(module):
-    return importlib.util.find_spec(module) is None
 
 
 def rmse(predicted, ratings):
@@ -94,7 +93,7 @@ def test_completion(ours, record, tmp_path, data):
     elif data == "generated":
         for penalty in 0.1, 0.05:
             compare(f"LIBMF, -l2 {penalty}", *libmf(train, test, tmp_path, penalty))
-    if is_missing("surprise"):
+    if not find_spec("surprise"):
         add("Surprise is missing", None, "")
         return
     import surprise
@@ -111,3 +110,61 @@ def test_completion(ours, record, tmp_path, data):
         rmse(np.array([svd.predict(*pair).est for pair in test[0].tolist()]), test[1]),
         elapsed,
     )
+
+
+def implicit_fit(split, kind, **options):
+    """A model of `implicit`: its NDCG@10, and the time of its fit."""
+    with threadpool_limits(1, "blas"):  # as its manual asks
+        model = kind(random_state=0, **options)
+        elapsed, _ = once(lambda: model.fit(split.train, show_progress=False))
+    return split.ndcg(model.recommend(split.users, split.train[split.users], K)[0]), elapsed
+
+
+def tuned_als(split, als):
+    """The best options on a split that is not reported."""
+    grid = itertools.product((32, 64, 128), ((1, 10), (3, 30), (10, 50), (20, 100)))
+    options = [{"factors": n, "alpha": a, "regularization": r} for n, (a, r) in grid]
+    return max(options, key=lambda each: implicit_fit(split, als, **each))
+
+
+@pytest.mark.parametrize("data", ["lastfm", "filmtrust", "generated"])
+def test_ranking(size, record, data):
+    implicit = pytest.importorskip("implicit")
+    als, bpr = implicit.als.AlternatingLeastSquares, implicit.bpr.BayesianPersonalizedRanking
+    if data == "generated":
+        pairs, ratings = generators.choices(size(10_000_000), size(200_000)), None
+        splits = [Split(pairs, share=0.05)]
+    else:
+        try:
+            pairs, ratings = corpora.ratings(data)
+        except OSError as error:
+            pytest.skip(str(error))
+        splits = [Split(pairs, ratings, seed) for seed in (1, 2, 3)]
+    hogwild.MatrixCompletion(max_iter=2, tol=None).fit(splits[0].pairs)  # compiles
+
+    def hogwild_fit(split, **options):
+        elapsed, model = once(lambda: hogwild.MatrixCompletion(**options).fit(split.pairs))
+        return split.of(model), elapsed
+
+    def add(solver, run):
+        scores, elapsed = zip(*map(run, splits), strict=True)
+        spread = f" ±{np.ptp(scores) / 2:.3f}" if len(scores) > 1 else ""
+        row = {"data": f"{data}, {len(pairs):,} pairs", "solver": solver}
+        row["NDCG@10"] = f"{np.mean(scores):.3f}{spread}"
+        record("ranking", row | {"time": elapsed[0] and seconds(np.median(elapsed))})
+        return np.mean(scores)
+
+    add("hogwild, defaults", hogwild_fit)
+    add("the most popular items", lambda split: (split.of_popularity(), None))
+    target = add("implicit's ALS, defaults", lambda split: implicit_fit(split, als))
+    if data == "generated":
+        for epochs in range(1, 12):
+            if (run := hogwild_fit(splits[0], max_iter=epochs, tol=None))[0] >= target:
+                add(f"hogwild, {epochs} epochs to match that", lambda _, run=run: run)
+                break
+        return
+    add("implicit's BPR, defaults", lambda split: implicit_fit(split, bpr))
+    best = tuned_als(Split(pairs), als)
+    add("implicit's ALS, tuned", lambda split: implicit_fit(split, als, **best))
+    fit = hogwild.MatrixCompletion().fit
+    add("hogwild, fitted to the ratings", lambda s: (s.of(fit(s.pairs, s.values)), None))
