@@ -140,10 +140,12 @@ def test_ranking(size, record, data):
         except OSError as error:
             pytest.skip(str(error))
         splits = [Split(pairs, ratings, seed) for seed in (1, 2, 3)]
-    hogwild.MatrixCompletion(max_iter=2, tol=None).fit(splits[0].pairs)  # compiles
+    hogwild.MatrixCompletion(max_iter=2, tol=None).fit(splits[0].pairs[:500_000])  # compiles
+    models = []
 
     def hogwild_fit(split, **options):
         elapsed, model = once(lambda: hogwild.MatrixCompletion(**options).fit(split.pairs))
+        models.append(model)
         return split.of(model), elapsed
 
     def add(solver, run):
@@ -152,16 +154,15 @@ def test_ranking(size, record, data):
         row = {"data": f"{data}, {len(pairs):,} pairs", "solver": solver}
         row["NDCG@10"] = f"{np.mean(scores):.3f}{spread}"
         record("ranking", row | {"time": elapsed[0] and seconds(np.median(elapsed))})
-        return np.mean(scores)
+        return np.median(elapsed) if elapsed[0] else None
 
     add("hogwild, defaults", hogwild_fit)
     add("the most popular items", lambda split: (split.of_popularity(), None))
-    target = add("implicit's ALS, defaults", lambda split: implicit_fit(split, als))
+    als_time = add("implicit's ALS, defaults", lambda split: implicit_fit(split, als))
     if data == "generated":
-        for epochs in range(1, 12):
-            if (run := hogwild_fit(splits[0], max_iter=epochs, tol=None))[0] >= target:
-                add(f"hogwild, {epochs} epochs to match that", lambda _, run=run: run)
-                break
+        epochs = max(1, sum(check.seconds <= als_time / 2 for check in models[0].history_))
+        name = f"hogwild, the {epochs} epochs that fit in half that time"
+        add(name, lambda split: hogwild_fit(split, max_iter=epochs, tol=None))
         return
     add("implicit's BPR, defaults", lambda split: implicit_fit(split, bpr))
     best = tuned_als(Split(pairs), als)

@@ -1,7 +1,7 @@
 """Cuts against PyMaxflow."""
 
-import importlib.util
 from functools import partial
+from importlib.util import find_spec
 from itertools import product
 from statistics import geometric_mean
 
@@ -13,11 +13,8 @@ import hogwild
 from benchmarks import corpora, generators, photographs
 from benchmarks.timing import Timing, measure, once, times
 
-PHOTOGRAPHS = "astronaut", "chelsea", "rocket", "immunohistochemistry"
-
-
-def is_missing(module):
-    return importlib.util.find_spec(module) is None
+PHOTOGRAPHS = "astronaut", "chelsea", "rocket", "immunohistochemistry", "coffee", "camera"
+ROUNDS = 3
 
 
 def minimum_cut(n_nodes, ends, forward, backward, if_one, if_zero):
@@ -78,7 +75,7 @@ def test_cuts(ours, record, data):
         "labels": costs.shape[1],
         "hogwild": str(timing),
     }
-    if is_missing("maxflow"):
+    if not find_spec("maxflow"):
         record("cuts", row | {"peer": "PyMaxflow is missing"})
         return
     edges = sparse.triu(adjacency, 1).tocoo()
@@ -109,13 +106,13 @@ def race_two_labels(adjacency, costs, fixed):
     edges, terminals = sparse.triu(adjacency, 1).tocoo(), costs.copy()
     terminals[fixed >= 0, 1 - fixed[fixed >= 0]] += 2 * adjacency.sum(axis=1).max() + costs.max()
     runs = []
-    for _ in range(4):
+    for _ in range(ROUNDS):
         ours, cut = once(lambda: hogwild.graph_cut(adjacency, costs, fixed=fixed))
         theirs, energy = once(lambda: peer_cut(edges, terminals))
         assert cut.lower_bound <= energy * (1 + 1e-9)
         assert cut.energy <= energy * 1.001
         runs.append((ours, theirs))
-    return map(Timing, zip(*runs[1:], strict=True))
+    return map(Timing, zip(*runs, strict=True))
 
 
 def tied_grid(weights):
@@ -136,6 +133,7 @@ def test_long_paths(record):
         for name, n_neighbours, colours in product(PHOTOGRAPHS, (4, 8), (True, False))
     } | {f"tied grid, {kind} weights": partial(tied_grid, kind) for kind in ("equal", "random")}
     ratios = []
+    race_two_labels(*tied_grid("equal"))  # compiles
     for name, make in problems.items():
         ours, theirs = race_two_labels(*make())
         ratios.append(theirs / ours)

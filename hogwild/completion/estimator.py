@@ -39,7 +39,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **EngineEstimator._parameter_constraints,
-        "rank": [Interval(Integral, 1, None, closed="left")],
+        "rank": [Interval(Integral, 1, None, closed="left"), None],
         "alpha": [Interval(Real, 0, None, closed="neither")],
         "recommend_by": [StrOptions({"interest", "rating"})],
         "validation_fraction": [Interval(Real, 0, 0.5, closed="right")],
@@ -48,7 +48,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
 
     def __init__(
         self,
-        rank: int = 32,
+        rank: int | None = None,
         *,
         alpha: float = 5.0,
         recommend_by: str = "interest",
@@ -64,7 +64,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
     ) -> None:
         self._store_parameters(locals())
 
-    rank: int
+    rank: int | None
     alpha: float
     recommend_by: str
     validation_fraction: float
@@ -101,9 +101,10 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
             self._seed = int(self._rng().integers(2**31))
             run: Trainer
             if ratings is None:
-                run = RankingTrainer(self._choices.weighted(weights), self._settings())
+                run = self._ranking_trainer(self._choices.weighted(weights))
             else:
-                run = RatingTrainer(rated, (user_counts, item_counts), ratings, self._settings())
+                settings = self._settings(RatingTrainer.default_rank)
+                run = RatingTrainer(rated, (user_counts, item_counts), ratings, settings)
             loop = self._loop(run, progress)
             try:
                 finished = run.run(loop)
@@ -117,10 +118,13 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _settings(self) -> Settings:
+    def _ranking_trainer(self, chosen: sparse.csr_array) -> RankingTrainer:
+        return RankingTrainer(chosen, self._settings(RankingTrainer.default_rank))
+
+    def _settings(self, default_rank: int) -> Settings:
         held_share = 0.0 if self.tol is None else self.validation_fraction
         rng = np.random.default_rng(self._seed)
-        return Settings(self.rank, self.alpha, held_share, self._resources(), rng)
+        return Settings(self.rank or default_rank, self.alpha, held_share, self._resources(), rng)
 
     def _loop(self, run: Trainer, progress: Progress) -> Loop:
         """All epochs but the last. With no `tol` its patience never ends."""
@@ -143,7 +147,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         """The factors that rank for a model of ratings. They are learned when first asked for."""
         is_needed = self.has_ratings_ and not self._goes_by_rating
         if is_needed and self.__dict__.get("_interest") is None:
-            run = RankingTrainer(self._choices.of(np.arange(len(self.users_))), self._settings())
+            run = self._ranking_trainer(self._choices.of(np.arange(len(self.users_))))
             run.run(self._loop(run, Progress(self.verbose)))
             self.__dict__["_interest"] = run.factors()
         return self.__dict__.get("_interest")

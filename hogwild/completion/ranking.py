@@ -25,7 +25,7 @@ from hogwild.engine.weights import N_GLOBALS, Weights, plain
 from hogwild.kernels import lanes, threads
 from hogwild.kernels.intrinsics import prefetch, prefetch_all
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import LANES, exp, lane_max, lane_sum, load, store, width, zero
+from hogwild.kernels.lanes import LANES, add, exp, lane_max, lane_sum, load, store, width
 
 _AHEAD = 2  # slates that take as long as a trip to memory
 _PENALTY = 0.5  # of alpha, so that one default suits ratings and ranking
@@ -36,6 +36,7 @@ _RIVALS = 512  # items that a held-out one is ranked among: likewise
 FOLDING_RIVALS = 4096  # the same, for a new user's softmax
 _PATIENCE, _MAX_PATIENCE = 500, 15  # epochs · √(held-out pairs): fewer pairs hide a gain longer
 _LOWER, _SIZE, _STRIDE, _OFFSET = range(4)
+_OF_USER, _GRADIENT = 1, 2  # rows of the scratch
 
 
 class Sample(NamedTuple):
@@ -109,15 +110,19 @@ class RankingStep(NamedTuple):
     def write(self, term: int, weights: Weights, scratch: np.ndarray) -> None:
         user, own = load(self.slates.users, term, 0), load(self.slates.items, term, 0)
         for k in range(width(scratch)):
-            is_factor, gradient = load(self.is_factor, 0, k), zero(scratch)
-            of_user = is_factor * weights.get(user, k)
-            for tier in range(len(self.slates.tiers)):
-                item, error = self.slates.item(term, tier), scratch[0, 0, tier]
-                gradient += error * weights.get(item, k)
-                weights.increase(item, k, load(self.steps, item, RATE) * error * of_user)
+            store(scratch, _OF_USER, k, load(self.is_factor, 0, k) * weights.get(user, k))
+            store(scratch, _GRADIENT, k, 0.0)
+        for tier in range(len(self.slates.tiers)):
+            item, error = self.slates.item(term, tier), scratch[0, 0, tier]
+            step = load(self.steps, item, RATE) * error
+            for k in range(width(scratch)):
+                add(scratch, _GRADIENT, k, error * weights.get(item, k))
+                weights.increase(item, k, step * load(scratch, _OF_USER, k))
+        for k in range(width(scratch)):
+            is_factor, of_user = load(self.is_factor, 0, k), load(scratch, _OF_USER, k)
             of_own = is_factor * weights.get(own, k)
             weights.increase(own, k, -load(self.steps, own, SHRINKAGE) * of_own)
-            for_user = load(self.steps, user, RATE) * is_factor * gradient
+            for_user = load(self.steps, user, RATE) * is_factor * load(scratch, _GRADIENT, k)
             weights.increase(user, k, for_user - load(self.steps, user, SHRINKAGE) * of_user)
 
 
@@ -125,6 +130,7 @@ class RankingTrainer(Trainer):
     """`chosen` is users × items, and holds each distinct pair's weight."""
 
     first_rate = 0.15  # learning soon against lasting noise
+    default_rank = 46  # with the biases, a row of three full vectors: as fast as a rank of 32
 
     def __init__(self, chosen: sparse.csr_array, settings: Settings) -> None:
         (n_users, n_items), n_pairs = chosen.shape, chosen.nnz
@@ -140,6 +146,7 @@ class RankingTrainer(Trainer):
 
         self.n_held = trainer.n_held_out(n_pairs, settings, _MAX_HELD_OUT)
         self.patience = min(math.ceil(_PATIENCE / math.sqrt(self.n_held + 1)), _MAX_PATIENCE)
+        self.warm_up = self.patience
         size = self.n_held or min(n_pairs, _MAX_HELD_OUT)
         watched = np.sort(settings.rng.choice(n_pairs, size, replace=False))
         self._held = watched[: self.n_held]

@@ -78,7 +78,7 @@ class RatingTrainer(Trainer):
     """`rated` has a row of users' numbers and a row of items'. `ratings` is overwritten."""
 
     first_rate = 0.14  # learning soon against overfitting soon
-    length, patience = 2, 2
+    length, patience, default_rank = 2, 2, 32
 
     def __init__(
         self,

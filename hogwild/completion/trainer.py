@@ -80,6 +80,7 @@ class Trainer(Solver):
 
     mean, scale = 0.0, 1.0  # of the ratings, if there are any
     first_rate: float
+    default_rank: int
     patience: int  # by default
     warm_up = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
     length: int  # the rows that a term touches
