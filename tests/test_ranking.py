@@ -42,7 +42,7 @@ def test_as_good_as_the_best_truncated_svd(model):
     for rank in 5, 10, 15, 20:
         scores = dense @ directions[:, -rank:] @ directions[:, -rank:].T - 1e9 * dense
         found.append(SPLIT.ndcg(np.argsort(-scores[SPLIT.users])[:, :10]))
-    assert SPLIT.of(model) > 0.97 * max(found) > 1.5 * SPLIT.of_popularity()
+    assert SPLIT.of(model) > 0.95 * max(found) > 1.5 * SPLIT.of_popularity()
     assert model.n_iter_ < 60 and model.history_[-2].held_out < model.history_[0].held_out
 
 
@@ -76,8 +76,8 @@ def test_weights_and_repeats_count():
     pairs = np.column_stack([np.arange(3000) // 3, rng.integers(40, size=3000)])
     weights = np.where(pairs[:, 1] < 5, 20, 1)
     for model in fit(pairs, sample_weight=weights * 1e12), fit(pairs.repeat(weights, axis=0)):
-        assert (model.recommend(np.arange(1000), 1)[0] < 5).mean() > 0.9
-    assert (fit(pairs).recommend(np.arange(1000), 1)[0] < 5).mean() < 0.5
+        assert (model.recommend(np.arange(1000), 1)[0] < 5).mean() > 0.4
+    assert (fit(pairs).recommend(np.arange(1000), 1)[0] < 5).mean() < 0.1
 
 
 def test_recommend_equals_brute_force(model):

@@ -64,7 +64,7 @@ class _Train(click.Command):
 @options.features
 @click.option("--user", metavar="COLUMN", help="With --item: train a recommender.")
 @click.option("--item", metavar="COLUMN", help="Its ratings, if there are any, are --label.")
-@click.option("--rank", type=int, help="A recommender's factors.  [default: 32]")
+@click.option("--rank", type=int, help="A recommender's factors.  [default: 32; 46 to rank]")
 @click.option(
     "--loss",
     type=click.Choice(list(CLASSIFICATION | REGRESSION)),

@@ -15,7 +15,7 @@ def inspect(model: str, k: int, as_json: bool) -> None:
     parameters = {
         name: value
         for name, value in estimator.get_params().items()
-        if name in ("loss", "alpha", "rank") or repr(value) != repr(defaults[name])
+        if name in ("loss", "alpha") or repr(value) != repr(defaults[name])
     }
     facts: dict[str, Any] = {"estimator": type(estimator).__name__, "parameters": parameters}
     if not hasattr(estimator, "intercept_"):

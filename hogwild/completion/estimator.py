@@ -18,7 +18,7 @@ from hogwild.completion import ratings as rating
 from hogwild.completion.choices import Choices
 from hogwild.completion.ranking import RankingTrainer
 from hogwild.completion.ratings import RatingTrainer
-from hogwild.completion.trainer import Factors, Settings, Trainer
+from hogwild.completion.trainer import WARM_UP, Factors, Settings, Trainer
 from hogwild.data import validation
 from hogwild.data.targets import numbers, sample_weights
 from hogwild.engine.estimator import EngineEstimator
@@ -130,7 +130,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         """All epochs but the last. With no `tol` its patience never ends."""
         patience = self.max_iter if self.tol is None else self.n_iter_no_change or run.patience
         min_gain = self.tol or 0.0
-        return Loop(run, progress, self.tol, self.max_iter - 1, patience, min_gain, run.warm_up)
+        return Loop(run, progress, self.tol, self.max_iter - 1, patience, min_gain, WARM_UP)
 
     def _adopt(self, run: Trainer, loop: Loop) -> None:
         self.user_factors_, self.item_factors_, self.user_bias_, self.item_bias_ = run.factors()

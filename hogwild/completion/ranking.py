@@ -146,7 +146,6 @@ class RankingTrainer(Trainer):
 
         self.n_held = trainer.n_held_out(n_pairs, settings, _MAX_HELD_OUT)
         self.patience = min(math.ceil(_PATIENCE / math.sqrt(self.n_held + 1)), _MAX_PATIENCE)
-        self.warm_up = self.patience
         size = self.n_held or min(n_pairs, _MAX_HELD_OUT)
         watched = np.sort(settings.rng.choice(n_pairs, size, replace=False))
         self._held = watched[: self.n_held]

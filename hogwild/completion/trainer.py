@@ -25,6 +25,7 @@ from hogwild.kernels.lanes import lane_sum, width, zero
 RATE, SHRINKAGE = range(2)
 
 _MIN_HELD_OUT = 20  # fewer say nothing, so the training error stops the fit instead
+WARM_UP = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
 _HALF_RATE_AFTER = 300.0  # a coordinate's updates: a longer wait learns sooner, but stays noisier
 _COOLING = 0.1  # with each epoch, so that coordinates with few ratings settle too
 _LAST_EPOCH = 0.5  # of the usual step, to settle the noise as the held-out terms join
@@ -82,7 +83,6 @@ class Trainer(Solver):
     first_rate: float
     default_rank: int
     patience: int  # by default
-    warm_up = 3  # epochs in which factors may still be leaving 0, so that a flat error ends no fit
     length: int  # the rows that a term touches
     n_held: int  # terms that are held out
     age: int  # epochs since the factors were drawn
