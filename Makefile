@@ -26,10 +26,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Kernels run unchecked. This compiles them again with every index checked, and leaves out the
-# files that only reach the same kernels through other processes.
+# Kernels run unchecked. This compiles them with every index checked.
 test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(foreach name,cli docs hosts,--ignore tests/test_$(name).py)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST)
 
 test-realdata test-packaging test-huge: test-%: .venv/installed
 	$(PYTEST) -m $*

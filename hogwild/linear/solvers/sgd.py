@@ -114,7 +114,8 @@ class Sgd(PrimalSolver):
         )
         counts = columns.count(problem.matrix, problem.n_threads)
         self._rarity = np.divide(problem.n_rows, np.maximum(counts, 1), dtype=dtype)
-        self._engine.weights[counts == 0] = 0  # no step would ever take a warm start's there
+        if start is not None:
+            self._engine.weights[counts == 0] = 0  # no step would ever take them there
 
     @property
     def model(self) -> np.ndarray:  # type: ignore[override]
@@ -138,7 +139,8 @@ class Sgd(PrimalSolver):
 
     def epoch(self) -> bool:
         engine = self._engine
-        self._saved = engine.table.copy(), engine.ticks, self.model.copy(), self._snapshots
+        average = None if self._average is None else self._average.copy()
+        self._saved = engine.table.copy(), engine.ticks, average, self._snapshots
         self._run()
         objective = self._sampled_objective()
         can_back_off = self._schedule.eta0 is None or self.plan.n_threads > 1
@@ -150,7 +152,7 @@ class Sgd(PrimalSolver):
 
     def undo(self) -> None:
         self._engine = self._engine.replanned(self.plan.backed_off())
-        self._engine.table[:], self._engine.ticks, self.model[:], self._snapshots = self._saved
+        self._engine.table[:], self._engine.ticks, self._average, self._snapshots = self._saved
         if self._schedule.eta0 is None:
             self._first_step /= 2
 
