@@ -32,9 +32,9 @@ def unit_rows(X, y):
 def _loader(request, size):
     option = request.config.getoption
     makers = {
-        "text-like": lambda: generators.text_like(size(300_000), 60_000),
+        "text-like": lambda: generators.text_like(size(200_000), 60_000),
         "count-like": lambda: generators.text_like(size(100_000), 1_000_000, 60, tfidf=False),
-        "click-like": lambda: generators.click_like(size(1_000_000), size(500_000)),
+        "click-like": lambda: generators.click_like(size(500_000), 2**19),
         "unit clicks": lambda: unit_rows(*generators.click_like(size(300_000), 2**21, 24)),
         "sample": lambda: corpora.two_classes(BUILD.parent / "data/wordnet.train.svm"),
         "flights": corpora.flights,

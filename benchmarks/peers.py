@@ -149,7 +149,8 @@ def scikit_learn(task):
             yield solver("cholesky", [1], functools.partial(ridge, "cholesky"), task.X64)
         yield solver("sparse_cg", TOLERANCES, functools.partial(ridge, "sparse_cg"))
     elif task.loss == "hinge":  # LIBLINEAR's own code, but with no cap on its iterations
-        yield solver("LinearSVC", TOLERANCES, svc, task.X64, penalises_intercept=True)
+        twin = "LIBLINEAR -s 3" + f" -m {CORES}" * (CORES > 1)
+        yield solver("LinearSVC", TOLERANCES, svc, task.X64, True)._replace(follows=twin)
     elif (task.loss, task.penalty) == ("log_loss", "l2"):
         # With two classes, the other peers have faster codes of the first two methods.
         for name in ["sag", "newton-cg"] * task.many + ["lbfgs"] + ["newton-cholesky"] * is_narrow:

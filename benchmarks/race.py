@@ -23,8 +23,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.timing import BUILD, CORES, Timing, once, seconds, steady, times
 
 TARGET = 1e-3
-_PATIENCE, _LEAST_WAIT, _LONGEST_WAIT = 10, 0.03, 3.0  # times our time, within these seconds
-_MARGIN, _NOISE = 1.2, 0.002  # a solver this close to the leader, in ratio and seconds, may win
+_PATIENCE, _LEAST_WAIT, _LONGEST_WAIT = 10, 0.03, 4.0  # times our time, within these seconds
+_MARGIN, _NOISE = 1.5, 0.002  # a solver this close to the leader, in ratio and seconds, may win
+_NEXT_RUNG = 0.9  # of the leader's time: after a miss this slow, the next rung cannot win
 _QUICK = 0.15  # seconds, below which a first call's page faults would show
 _STRIDE = 4  # rungs of a ladder that double the iterations, or gain a digit
 _SCALINGS = 1.0, 0.1, 10.0  # of a penalised intercept; the leader also tries 3 times more and less
@@ -124,7 +125,7 @@ def _best_scaling(run, n_rungs, scalings, start, leader, limit):
     """The best run and its scaling. Each scaling's search starts where the last one's ended."""
     results, scalings = [], list(scalings)
     for scaling in scalings:
-        limit = min(limit, _MARGIN * leader + _NOISE)
+        limit = min(limit, _NEXT_RUNG * leader + _NOISE)
         result = cheapest(partial(run, scaling, limit), n_rungs, limit, start)
         results.append((scaling, result))
         start, leader = result.rung - result.has_hit, min(leader, result.finish)
@@ -144,7 +145,7 @@ def _search(task, solvers, limit):
     child, best, leader = _Child(task, solvers), {}, math.inf
     for index, solver in enumerate(solvers):
         scalings, start = _SCALINGS if task.intercept and solver.penalises_intercept else [1], None
-        if solver.follows:
+        if solver.follows in best:
             scaling, run = best[solver.follows]
             scalings, start = [scaling], run.rung
         _, run = best[solver.name] = _best_scaling(
@@ -220,7 +221,7 @@ def race(task, solvers):
     finals = []
     for solver in solvers:
         scaling, run = best[solver.name]
-        if run.finish <= _MARGIN**2 * leader + _NOISE:
+        if run.finish <= _MARGIN * leader + _NOISE:
             name = solver.name + (f", scaling {scaling:.2g}" if scaling != 1 else "")
             finals.append(Result(ours, name, _time(solver, scaling, run), False))
     return min(finals, key=lambda result: result.ratio)

@@ -22,6 +22,8 @@ class Task:
     alpha: float | None = None  # in place of C
 
     def __post_init__(self):
+        if sparse.issparse(self.X):
+            self.X.sort_indices()  # as some peers need
         self.alpha = self.alpha or 1 / (self.C * len(self.y))
         self.C = 1 / (self.alpha * len(self.y))
         self.classes = np.unique(self.y)
@@ -29,13 +31,11 @@ class Task:
 
     @cached_property
     def X64(self):
-        X = self.X.astype(np.float64)
-        return X.sorted_indices() if sparse.issparse(X) else X
+        return self.X.astype(np.float64, copy=False)
 
     @cached_property
     def X32(self):
-        X = self.X.astype(np.float32)
-        return X.sorted_indices() if sparse.issparse(X) else X
+        return self.X.astype(np.float32, copy=False)
 
     @property
     def shape(self):

@@ -132,25 +132,20 @@ class _RuleSolver(Solver):
 
         table = new_table(len(weights), weights.shape[1:], weights.dtype)
         table[N_GLOBALS:] = weights[self.origin]
-        self._longest = int(np.diff(terms.indptr).max())
-        self._use(Engine(plan, table))
+        self._scratch_rows = 3 * int(np.diff(terms.indptr).max())  # `x`, `dx` and a survey's copy
+        self.engine = Engine(plan, table, self._scratch_rows)
         self._sample = order.sample(terms.n_rows, _SURVEYED_TERMS, rng)
         self._first_loss = self._first_survey()
 
-    def _use(self, engine: Engine) -> None:
-        self.engine, self.model = engine, engine.table
-        engine._scratch = self._scratch(engine.plan.n_threads)
-
-    def _scratch(self, n_threads: int) -> np.ndarray:
-        """Room for `x`, `dx` and a survey's copy of it, and a gap between threads."""
-        rows = 3 * self._longest + lanes.CACHE_LINE
-        return np.zeros((n_threads, rows, *self.model.shape[1:]), self.model.dtype)
+    @property
+    def model(self) -> np.ndarray:  # type: ignore[override]
+        return self.engine.table
 
     def epoch(self) -> bool:
         """A harmful epoch is repeated at once, so that a schedule over `max_iter` runs whole."""
         saved = self.model.copy()
         while not self._try_epoch():
-            self._use(self.engine.replanned(self.engine.plan.backed_off()))
+            self.engine = self.engine.replanned(self.engine.plan.backed_off())
             self.model[:] = saved
         self._epochs += 1
         return True
@@ -187,12 +182,13 @@ class _RuleSolver(Solver):
         self.engine.damp_merges(np.concatenate([np.zeros(N_GLOBALS), rates]))
 
     def _survey(self, terms: Order, contractions: bool = False) -> Survey:
+        rows = self._scratch_rows + lanes.CACHE_LINE  # with a gap between threads
         survey = Survey(
             self._adapter,
             plain(self.model, N_GLOBALS),
             terms,
             float(self._epochs),
-            self._scratch(self._n_threads),
+            np.zeros((self._n_threads, rows, *self.model.shape[1:]), self.model.dtype),
             np.empty(terms.length),
             np.empty(terms.length if contractions else 0),
         )
