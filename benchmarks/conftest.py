@@ -6,16 +6,23 @@ import re
 
 import pytest
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 from benchmarks import corpora, generators
 from benchmarks.report import RESULTS
-from benchmarks.timing import BUILD, Timing
+from benchmarks.timing import BUILD, CORES, Timing
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="full-sized data, in place of a quarter")
     parser.addoption("--file", help="race on this two-class svmlight file too")
     parser.addoption("--offline", action="store_true", help="do not download RCV1")
+
+
+@pytest.fixture(autouse=True)
+def _all_cores():
+    """LIBLINEAR leaves OpenMP's limit at its own last count, and hogwild would obey that."""
+    threadpool_limits(CORES)
 
 
 @pytest.fixture(scope="session")

@@ -159,7 +159,7 @@ def explain(report: ConflictReport, runs: list[Run]) -> str:
     """Why textbook hogwild won or lost on the most threads, and what replicas made of it."""
     serial, last = runs[0], {run.mode: run for run in runs}
     if TEXTBOOK not in last:
-        return "Only one thread could run, for lack of cores or rows, so there is no race."
+        return "There is no race: the cores, the rows or a thread limit allow only one thread."
     textbook = last[TEXTBOOK]
     outcome = f"On {textbook.n_threads} threads, textbook hogwild runs at {textbook.speed_up:.2f}×"
     is_dense = report.overlap < textbook.n_threads
