@@ -20,7 +20,7 @@ def assert_optimal(model, problem):
     coef, intercept = narrow.solve(model, problem)
     oracle = SimpleNamespace(**model.get_params(), coef_=coef, intercept_=intercept)
     oracle.classes_ = getattr(model, "classes_", None)
-    distance = objective(model, *data) / objective(oracle, *data) - 1
+    distance = objective(model, *data) / max(objective(oracle, *data), 1e-300) - 1
     assert -0.01 < distance <= np.fmin(model.gap_, 1e-3) + 1e-6
 
 

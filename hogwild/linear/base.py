@@ -181,8 +181,8 @@ class LinearModel(LinearPredictor):
         return table
 
     def _request(self) -> choice.Request:
-        """Options about epochs, and a simulation, ask for a stochastic solver."""
-        stochastic = self._n_workers or self.tol is None or self.early_stopping
+        """Options about epochs ask for a stochastic solver."""
+        stochastic = self.tol is None or self.early_stopping
         return choice.Request(
             "sdca" if self.solver == "auto" and stochastic else self.solver,
             self.tol,

@@ -21,13 +21,15 @@ from hogwild.linear.passes import DualRows, DualSums, Factors
 def balancing(duals: DualRows, totals: DualSums) -> Factors:
     """The factors that make each output's duals sum to 0, if there is an intercept."""
     problem = duals.problem
-    by_sign = np.ones((2, *problem.shape))
-    if problem.fit_intercept and problem.loss.couples_outputs:
-        return Factors(by_sign, _class_factors(duals.by_class()))
-    if problem.fit_intercept:
-        masses = np.array([totals.positive, totals.negative])
-        np.divide(masses.min(axis=0), masses, out=by_sign, where=masses > 0)
-    return Factors(by_sign)
+    if problem.fit_intercept and not problem.loss.couples_outputs:
+        return Factors(by_sign(np.array([totals.positive, totals.negative])))
+    by_class = _class_factors(duals.by_class()) if problem.fit_intercept else None
+    return Factors(np.ones((2, *problem.shape)), by_class)
+
+
+def by_sign(masses: np.ndarray) -> np.ndarray:
+    """Shrink the heavier of the positive and the negative duals to the mass of the others."""
+    return np.divide(masses.min(axis=0), masses, out=np.ones_like(masses), where=masses > 0)
 
 
 def _class_factors(by_class: np.ndarray) -> np.ndarray:
@@ -75,14 +77,17 @@ def within_l1_ball(problem: Problem, largest: np.ndarray) -> np.ndarray:
     return problem.l1 / np.maximum(largest, problem.l1)
 
 
+def conjugate(problem: Problem, product: np.ndarray) -> float:
+    """‖soft(v, l1)‖² / (2 l2). With no l2 it is 0, once v is within the L1 ball."""
+    return problem.l2 and sums.norms(product, problem.l1, problem.n_threads)[1] / (2 * problem.l2)
+
+
 def bounds(duals: DualRows, factors: Factors, model: np.ndarray | None) -> tuple[float, float]:
     """The model's objective, if one is given, and D at the duals that `factors` balance."""
     problem = duals.problem
     rows = duals.sweep(model, factors, multiply=True)
-    product, conjugate = rows.product[N_GLOBALS:], 0.0
+    product = rows.product[N_GLOBALS:]
     if problem.l2 == 0:
         factors = factors.scaled(within_l1_ball(problem, np.abs(product, out=product).max(axis=0)))
-    else:
-        conjugate = sums.norms(product, problem.l1, problem.n_threads)[1] / (2 * problem.l2)
     objective = np.nan if model is None else rows.loss + problem.penalty(model)
-    return objective, duals.sums(factors).gain - conjugate
+    return objective, duals.sums(factors).gain - conjugate(problem, product)

@@ -1,8 +1,8 @@
 """Which solver a fit gets.
 
-SDCA usually needs about ten cheap epochs, but can need thousands. Newton's method costs more, but
-about the same whatever the data. So "auto" starts with whichever should be cheaper, and leaves SDCA
-once it has spent a good part of what Newton's method would.
+SDCA usually needs about ten cheap epochs, and so does coordinate descent under L1, but both can need
+thousands. Newton's method costs more, but about the same whatever the data. So "auto" starts with
+whichever should be cheaper, and turns to Newton's method once it has spent about what that would.
 """
 
 import math
@@ -19,6 +19,8 @@ from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.passes import scorer
 from hogwild.linear.solvers.base import LinearSolver
 from hogwild.linear.solvers.by_output import ByOutput
+from hogwild.linear.solvers.cd import blocks
+from hogwild.linear.solvers.cd.solver import CoordinateDescent
 from hogwild.linear.solvers.gd import GradientDescent
 from hogwild.linear.solvers.newton import cost, smooth
 from hogwild.linear.solvers.newton.design import Design
@@ -30,7 +32,10 @@ from hogwild.linear.solvers.sgd import Schedule, Sgd
 
 SOLVERS = ("auto", "newton", "sdca", "sgd", "gd")
 _USUAL_EPOCHS, _EPOCH_OVERHEAD = 10, 200_000  # of SDCA; the latter in visits to a non-zero
-_PATIENCE = 0.5  # of Newton's cost: time lost where SDCA is slow against where it was nearly done
+# Of Newton's cost, for SDCA and for coordinate descent: time lost where they are slow, against
+# where they were nearly done.
+_PATIENCE, _L1_PATIENCE = 0.5, 2.0
+_MAX_COPIED = 1 << 28  # non-zeros. Coordinate descent copies X, and SDCA does not
 _LAST_EPOCH = 500  # of SDCA, so that Newton's method gets its turn within the default `max_iter`
 
 
@@ -59,7 +64,7 @@ def choose(
         dtype = precision.initial(problem, layout.columns, tol)
         return Sdca(problem, layout.columns, layout.plan, rng, start, dtype, tol, duals=duals)
 
-    def first() -> LinearSolver:
+    def dual() -> LinearSolver:
         # Targets may differ in scale, so one stiffness would not suit them all.
         apart = problem.is_regression and problem.n_outputs > 1
         return ByOutput(problem, start, tol, sdca) if apart else sdca(problem, start)
@@ -68,19 +73,45 @@ def choose(
         return GradientDescent(problem, start, request.schedule.eta0, request.max_iter)
     if request.solver == "sgd":
         return Sgd(problem, layout.columns, layout.plan, rng, start, request.schedule)
-    budget = cost.expected(problem)
-    if request.solver == "sdca" or (request.solver == "auto" and math.isinf(budget)):
-        return first()
+    if request.solver == "sdca":
+        return dual()
+
+    def newton(start: np.ndarray | None) -> LinearSolver:
+        return _newton(problem, start, tol or 0.0)
+
+    if request.solver == "newton":
+        return newton(start)
+    budget = math.inf if layout.plan.simulated else cost.expected(problem)
+    loss, may_copy = problem.loss, len(problem.matrix.values) <= _MAX_COPIED
+    if problem.l1 and loss.smoothing and not loss.couples_outputs and may_copy:
+        first = _coordinate_descent(problem, layout, rng, start, tol)
+        return _Handover(first, _L1_PATIENCE * budget, newton)
+    if math.isinf(budget):
+        return dual()
+    is_cheaper = budget <= _USUAL_EPOCHS * _sdca_cost(problem, 1, 1) and not request.racing
     # With no penalty, only Newton's method can tell that it has reached the optimum.
-    if request.solver == "newton" or not problem.has_certificate:
-        return _newton(problem, start, tol or 0.0)
-    if budget <= _USUAL_EPOCHS * _sdca_cost(problem, 1, 1) and not request.racing:
-        return _newton(problem, start, tol or 0.0)
-    return _Handover(first(), _PATIENCE * budget, lambda last: _newton(problem, last, tol or 0.0))
+    if is_cheaper or not problem.has_certificate:
+        return newton(start)
+    return _Handover(dual(), _PATIENCE * budget, newton)
 
 
 def _sdca_cost(problem: Problem, epochs: int, passes: float) -> float:
     return 2 * passes * problem.row_cost * problem.n_rows + epochs * _EPOCH_OVERHEAD
+
+
+def _coordinate_descent(
+    problem: Problem,
+    layout: Layout,
+    rng: np.random.Generator,
+    start: np.ndarray | None,
+    tol: float | None,
+) -> LinearSolver:
+    parts = blocks.split(problem.matrix, layout.columns, problem.n_threads)
+
+    def solver(problem: Problem, start: np.ndarray | None) -> LinearSolver:
+        return CoordinateDescent(problem, parts, layout.plan, rng, start)
+
+    return ByOutput(problem, start, tol, solver) if problem.shape else solver(problem, start)
 
 
 def _newton(problem: Problem, start: np.ndarray | None, tol: float) -> LinearSolver:

@@ -4,7 +4,7 @@ BLAS and SciPy would copy X, and their threads would ignore `n_jobs`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from hogwild.data.matrix import Matrix
 from hogwild.engine.weights import plain
 from hogwild.kernels import lanes, sums, threads
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import LANES, add, load, store, width, zero
+from hogwild.kernels.lanes import LANES, add, lane_sum, load, store, width, zero
 
 _BLOCK = 32  # rows that are expanded at a time, which must stay in the first cache
 
@@ -48,11 +48,15 @@ def gram_cost(matrix: Matrix) -> float:
     return min(_gram_costs(matrix))
 
 
-def _gram_costs(matrix: Matrix) -> tuple[float, float]:
-    """With rows expanded for SIMD, and by pairs of non-zeros."""
+def gram_row_costs(n_columns: Any, squared_length: Any) -> tuple[Any, Any]:
+    """Of one row: expanded for SIMD, and by pairs of non-zeros."""
+    return (n_columns + LANES) ** 2 / 100, squared_length / 3
+
+
+def _gram_costs(matrix: Matrix) -> list[float]:
     lengths = np.diff(matrix.indptr).astype(float)
-    expanded = matrix.n_rows * (matrix.n_columns + LANES) ** 2 / 100
-    return matrix.cost + expanded, matrix.cost + float(np.einsum("i,i", lengths, lengths)) / 3
+    costs = gram_row_costs(matrix.n_columns, np.einsum("i,i", lengths, lengths) / len(lengths))
+    return [matrix.cost + matrix.n_rows * cost for cost in costs]
 
 
 class Gram:
@@ -107,8 +111,10 @@ class _Transposed(NamedTuple):
         matrix, totals = self.matrix, self.copies[thread]
         for row in range(start, stop):
             for k in range(width(totals)):
-                matrix.add_row(row, load(self.vectors, row, k), None, plain(totals, 0), k)
-                add(totals, matrix.n_columns, k, load(self.vectors, row, k))
+                factor = load(self.vectors, row, k)
+                if lane_sum(abs(factor)) != 0:
+                    matrix.add_row(row, factor, None, plain(totals, 0), k)
+                    add(totals, matrix.n_columns, k, factor)
 
 
 @compiled

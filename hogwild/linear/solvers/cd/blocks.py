@@ -1,0 +1,115 @@
+"""X in two blocks: the core, which is its fullest columns, and the tail, stored by column."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.data import validation
+from hogwild.data.columns import Columns
+from hogwild.data.matrix import Matrix
+from hogwild.kernels import sums, threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load, store
+from hogwild.linear.solvers.newton import products
+
+_ROWS = 32  # for each column, in a sample that shows a Hessian to within about a third
+_PIVOTING = 5  # solving the core costs its size cubed, over this
+_PASSES, _FIXED_COST = 0.5, 1e6  # that the core's Hessian may cost: fewer turns against dearer ones
+WHOLE = 8  # how much more it may cost with all columns, or with all rows, which save many turns
+
+
+class Blocks(NamedTuple):
+    core: Matrix
+    tail: Matrix  # transposed: its rows are columns of X
+    origin: np.ndarray  # the number in X of each column: the core's, and then the tail's
+    typical: np.ndarray  # the mean square of each core column's non-zeros
+    sampled: float  # how many rows the core's Hessian can afford
+
+
+def split(matrix: Matrix, columns: Columns, n_threads: int) -> Blocks:
+    """Copies X, unless it is all core."""
+    budget = _PASSES * matrix.cost + _FIXED_COST
+    size = matrix.n_columns
+    per_row = min(products.gram_row_costs(size, matrix.row_length**2))
+    if max(size**3 / _PIVOTING, per_row * min(_ROWS * size, matrix.n_rows)) <= WHOLE * budget:
+        origin, core = np.arange(size), matrix
+        tail = validation.csr(np.zeros(1), np.zeros(0, np.int32), matrix.values[:0], matrix.n_rows)
+    else:
+        fullest, per_row = _fullest(columns.share, matrix.n_rows, budget)
+        core, tail, origin = _copy(matrix, fullest, n_threads)
+    own = columns.take(origin[: core.n_columns])
+    typical = own.mean_square / np.maximum(own.share, 1 / own.n_rows)
+    return Blocks(core, tail, origin, typical, max(budget / per_row, _ROWS * core.n_columns))
+
+
+def _fullest(share: np.ndarray, n_rows: int, budget: float) -> tuple[np.ndarray, float]:
+    """As many columns as the budget allows, and what a row costs their Hessian."""
+    most = min(int(np.cbrt(_PIVOTING * budget)), len(share))
+    fullest = np.argpartition(-share, most - 1)[:most]
+    fullest = fullest[np.argsort(-share[fullest], kind="stable")]
+    sizes = np.arange(1, most + 1)
+    per_row = np.minimum(*products.gram_row_costs(sizes, 1 + np.cumsum(share[fullest]) ** 2))
+    size = np.count_nonzero(np.minimum(_ROWS * sizes, n_rows) * per_row <= budget)
+    return fullest[:size], per_row[size - 1]
+
+
+def _copy(matrix: Matrix, core: np.ndarray, n_threads: int) -> tuple[Matrix, Matrix, np.ndarray]:
+    """A counting sort. Each thread has a stripe of the rows, and its own place in every column."""
+    n_stripes = sums.affordable_copies(matrix.cost, matrix.n_columns, n_threads)
+    edges = np.arange(n_stripes + 1) * matrix.n_rows // n_stripes
+    places = np.zeros((n_stripes, matrix.n_columns), np.int64)
+    starts = np.zeros(matrix.n_rows + 1, np.int64)
+    is_core = np.zeros(matrix.n_columns, np.uint8)
+    is_core[core] = 1
+    indices, values = np.empty(len(matrix.values), np.uint32), np.empty_like(matrix.values)
+    task = _Sort(matrix, edges, is_core, places, starts, indices[:0], values)
+    threads.run(task, n_stripes, n_stripes, matrix.cost, grain=1)
+
+    in_core = np.cumsum(starts, out=starts)[-1]
+    lengths = places.sum(axis=0)
+    used = np.flatnonzero(lengths)
+    ends = np.cumsum(lengths)
+    places[-1] = in_core + ends - places[-1]
+    for later, stripe in itertools.pairwise(places[::-1]):
+        np.subtract(later, stripe, out=stripe)
+    places[:, core] = np.arange(len(core))
+    threads.run(task._replace(indices=indices), n_stripes, n_stripes, matrix.cost, grain=1)
+    return (
+        validation.csr(starts, indices[:in_core], values[:in_core], len(core)),
+        validation.csr(np.append(0, ends[used]), indices[in_core:], values[in_core:], edges[-1]),
+        np.concatenate([core, used]),
+    )
+
+
+@compiled
+class _Sort(NamedTuple):
+    """Counts or, once it has `indices` to fill, moves. A core column's place is its new number.
+
+    The choice between core and tail is arithmetic, since a branch would be mispredicted.
+    """
+
+    matrix: Matrix
+    edges: np.ndarray
+    is_core: np.ndarray
+    places: np.ndarray
+    starts: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    def work(self, thread: int, stripe: int, _: int) -> None:
+        places, moving = self.places[stripe], len(self.indices) > 0
+        for row in range(self.edges[stripe], self.edges[stripe + 1]):
+            first, last = self.matrix.span(row)
+            in_row = load(self.starts, row, 0) if moving else 0
+            for position in range(first, last):
+                column, value = self.matrix.entry(position, first)
+                core, place = np.int64(load(self.is_core, column, 0)), load(places, column, 0)
+                if moving:
+                    target = place + core * (in_row - place)
+                    store(self.indices, target, 0, row + core * (place - row))
+                    store(self.values, target, 0, value)
+                store(places, column, 0, place + 1 - core)
+                in_row += core
+            if not moving:
+                store(self.starts, row + 1, 0, in_row)
