@@ -21,7 +21,7 @@ from hogwild.linear import losses
 from hogwild.linear.passes import Duals
 from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.newton import cost
-from hogwild.linear.solvers.sdca.rows import Ascent
+from hogwild.linear.solvers.sdca.rows import LocalRows
 
 RULES = {}
 SETS = {
@@ -47,14 +47,26 @@ def problems():
     """Each one's group, data, loss, simulated workers and parameters."""
     for row in corpora.locate("optima.tsv").read_text().splitlines()[1:]:
         name, loss, penalty, alpha, _ = row.split()
-        yield "99 optima", name, loss, 1, {"penalty": penalty, "alpha": float(alpha)}
+        yield (
+            "99 optima",
+            name,
+            loss,
+            1,
+            {"penalty": penalty, "alpha": float(alpha), "solver": "sdca"},
+        )
     for name in BINARY:
         for loss in "hinge", "log_loss", "squared_error":
             yield "L2, C = 1", name, loss, 1, {"C": 1}
         yield "L2, other C", name, "log_loss", 1, {"C": 30}
         yield "L2, other C", name, "squared_hinge", 1, {"C": 0.03}
-        yield "L1", name, "log_loss", 1, {"penalty": "l1", "alpha": 1e-4}
-        yield "L1", name, "squared_error", 1, {"penalty": "elasticnet", "alpha": 1e-3}
+        yield "L1", name, "log_loss", 1, {"penalty": "l1", "alpha": 1e-4, "solver": "sdca"}
+        yield (
+            "L1",
+            name,
+            "squared_error",
+            1,
+            {"penalty": "elasticnet", "alpha": 1e-3, "solver": "sdca"},
+        )
         for loss, n_workers in ("hinge", 64), ("log_loss", 64), ("squared_error", 2):
             yield "simulated", name, loss, n_workers, {"C": 1}
     for name in MANY:
@@ -65,7 +77,7 @@ def problems():
 @contextlib.contextmanager
 def counting(work):
     """Adds what `n_passes_` leaves out, in visits to a non-zero."""
-    sweep, ascend, newton = Duals.sweep, Ascent.ascend, choice._newton
+    sweep, ascend, newton = Duals.sweep, LocalRows.ascend, choice._newton
 
     def one_pass(problem):
         return problem.row_cost * problem.matrix.n_rows
@@ -91,7 +103,7 @@ def counting(work):
 
     with (
         mock.patch.object(Duals, "sweep", counted_sweep),
-        mock.patch.object(Ascent, "ascend", counted_ascend),
+        mock.patch.object(LocalRows, "ascend", counted_ascend),
         mock.patch.object(choice, "_newton", counted_newton),
     ):
         yield

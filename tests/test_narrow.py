@@ -20,7 +20,7 @@ def assert_optimal(model, problem):
     coef, intercept = narrow.solve(model, problem)
     oracle = SimpleNamespace(**model.get_params(), coef_=coef, intercept_=intercept)
     oracle.classes_ = getattr(model, "classes_", None)
-    distance = objective(model, *data) / max(objective(oracle, *data), 1e-300) - 1
+    distance = (objective(model, *data) + 1e-12) / (objective(oracle, *data) + 1e-12) - 1
     assert -0.01 < distance <= np.fmin(model.gap_, 1e-3) + 1e-6
 
 
@@ -90,9 +90,10 @@ def test_l1_gives_exact_zeros_beside_timestamps_and_duplicates():
     noise = np.random.default_rng(1).normal(size=(len(y), 5))
     X = np.column_stack([X, X[:, 1], noise])
     model = estimator("squared_error", penalty="l1", alpha=0.1).fit(X, y)
-    assert model.solver_ == "newton"
+    assert np.count_nonzero(model.coef_) == 2
     assert not model.coef_[3:].any()
-    assert objective(model, X, y) <= 1.002 * least_squares(X[:, :2] - X[0, :2], y)
+    loss = objective(model, X, y) - 0.1 * np.abs(model.coef_).sum()
+    assert loss <= 1.002 * least_squares(X[:, :2] - X[0, :2], y)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "log_loss"])

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from hogwild.linear.solvers.sdca.subproblem import Subproblem
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from hogwild.engine import order
 from hogwild.engine.engine import Engine
-from hogwild.linear.solvers.sdca.subproblem import Subproblem
+from hogwild.linear.solvers.sdca import solver, stiffness
 from tests.support import EPSILON, data_for, estimator, slopes
 
 SERIAL = {"mode": "serial", "tol": None, "alpha": 0.01}
@@ -14,21 +16,14 @@ SERIAL = {"mode": "serial", "tol": None, "alpha": 0.01}
 
 @pytest.fixture
 def events(monkeypatch):
-    """The rows that the engine visits and, between them, the proximal terms that SDCA chooses."""
-    log, run, recentre = [], Engine.run, Subproblem.recentre
+    """The rows that the engine visits."""
+    log, run = [], Engine.run
 
-    def spy_run(self, rule, order, *rest):
-        places = np.arange(order.length)
-        rows = order.blocks[places >> order.shift] << order.shift | places % (1 << order.shift)
-        log.extend((order.subset[rows] if len(order.subset) else rows).tolist())
-        run(self, rule, order, *rest)
+    def spy(self, rule, rows, *rest):
+        log.extend(order.listed(rows).tolist())
+        run(self, rule, rows, *rest)
 
-    def spy_recentre(self, table, setting, momentum, totals):
-        log.append((setting, momentum))
-        return recentre(self, table, setting, momentum, totals)
-
-    monkeypatch.setattr(Engine, "run", spy_run)
-    monkeypatch.setattr(Subproblem, "recentre", spy_recentre)
+    monkeypatch.setattr(Engine, "run", spy)
     return log
 
 
@@ -106,6 +101,14 @@ def test_gd(loss):
     np.testing.assert_allclose(np.append(model.coef_, model.intercept_), v, atol=1e-6)
 
 
+TERMS = [  # the lowest, highest and root stiffness, γ, and the momentum after so many epochs
+    (0.1, 0.3, 0.1, 0.05, 0),
+    (0.1, 0.3, 0.1, 0.2, 0),
+    (0.02, 1.0, 0.3, 0.1, 1 / 4),
+    (0.5, 0.5, 0.0, 0.1, 2 / 5),
+]
+
+
 def best_dual(loss, margin, y, dual, curvature):
     if loss == "log_loss":  # the safe Newton step, then a secant step where that is stiff
         p, goal = abs(dual), expit(-y * margin)
@@ -131,9 +134,18 @@ def best_dual(loss, margin, y, dual, curvature):
 @pytest.mark.parametrize(
     "loss", ["hinge", "squared_hinge", "log_loss", "squared_error", "huber", "epsilon_insensitive"]
 )
-def test_sdca(events, loss, fit_intercept):
+def test_sdca(events, monkeypatch, loss, fit_intercept):
+    """Under proximal terms and momenta that the test dictates."""
+    script = iter(TERMS)
+
+    def dictate(*_):
+        events.append(term := next(script))
+        return stiffness.Setting(stiffness.Stiffness(*term[:3], 0.0), np.asarray(term[3]), 0.0, False)
+
+    monkeypatch.setattr(stiffness, "choose", dictate)
+    monkeypatch.setattr(solver, "steer", lambda control, *_: control._replace(streak=control.streak + 1))
     X, y = data_for(loss)
-    model = estimator(loss, max_iter=5, fit_intercept=fit_intercept, **SERIAL).fit(X, y)
+    model = estimator(loss, max_iter=len(TERMS), fit_intercept=fit_intercept, **SERIAL).fit(X, y)
     assert getattr(model, "epsilon", EPSILON) == EPSILON
     dense, n = X.toarray(), len(y)
     size = X.shape[1] + fit_intercept
@@ -145,12 +157,8 @@ def test_sdca(events, loss, fit_intercept):
     previous = result
     for event in events:
         if isinstance(event, tuple):
-            (stiffness, gamma, *_), momentum = event
-            kappa = np.clip(
-                stiffness.root * variance**0.5,
-                stiffness.lowest * variance,
-                stiffness.highest * variance,
-            )
+            lowest, highest, root, gamma, momentum = event
+            kappa = np.clip(root * variance**0.5, lowest * variance, highest * variance)
             K = np.diag(np.append(kappa, 0)[:size]) + gamma * np.outer(mean, mean)
             inverse = np.linalg.inv(K + np.diag(np.append(np.full(X.shape[1], 0.01), 0)[:size]))
             anchor, previous = K @ (result + momentum * (result - previous)), result

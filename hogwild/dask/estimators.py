@@ -57,7 +57,7 @@ class _OnCluster(LinearModel):
             solver, offset = cluster.surviving(lambda: self._begin(shards, rng, previous))
             shards.bytes = 0
             self._solve(solver, progress, None, offset)
-            self.plan_, self.n_shards_ = solver.ascent.local_plans[0], len(shards)
+            self.plan_, self.n_shards_ = solver.rows.local_plans[0], len(shards)
             self.bytes_per_round_ = shards.bytes / self.n_iter_
         return self
 

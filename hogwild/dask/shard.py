@@ -15,7 +15,7 @@ from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.linear.base import LinearModel
 from hogwild.linear.passes import DualSums, Factors, RowSums
-from hogwild.linear.solvers.sdca.rows import Ascent
+from hogwild.linear.solvers.sdca.rows import LocalRows
 
 
 class Census(NamedTuple):
@@ -81,8 +81,8 @@ class Shard(Node):
         """Begin with duals of 0. The arguments depend on the weight of all shards' rows."""
         examples = self._problem.examples._replace(unit=unit)
         problem = replace(self._problem, examples=examples, l1=l1, l2=l2)
-        self._ascent = Ascent(problem, self._plan, np.dtype(float), self._rng, undoable=True)
-        return [self._ascent.plan]
+        self._duals = LocalRows(problem, self._plan, np.dtype(float), self._rng, undoable=True)
+        return [self._duals.plan]
 
     def _spread(self, table: np.ndarray) -> np.ndarray:
         whole = np.zeros((N_GLOBALS + self._n_columns, *table.shape[1:]))
@@ -95,28 +95,28 @@ class Shard(Node):
         scaling: tuple[np.ndarray, np.ndarray] | None,
         coupling: np.ndarray,
         least_curvature: float,
-        boldness: float,
         rounds: float,
+        boldness: float,
     ) -> tuple[np.ndarray, DualSums, float]:
         """The change that this shard makes to the weights, its duals' sums, and its passes."""
-        ascent = self._ascent
+        duals = self._duals
         if scaling is not None:
             self._scale, self._mean = (array[self._columns] for array in scaling)
-        ascent.table[:] = before = table[self._rows]
-        passes, _ = ascent.work
-        totals = ascent.ascend(
+        duals.table[:] = before = table[self._rows]
+        passes, _ = duals.work
+        totals = duals.ascend(
             self._scale,
             self._mean,
             np.array(coupling),
             scaling is not None,
             least_curvature,
-            boldness,
             rounds,
+            float(boldness),
         )
         return (
-            self._spread((ascent.table - before) / boldness),
+            self._spread((duals.table - before) / boldness),
             totals,
-            (ascent.work[0] - passes) * len(ascent.values),
+            (duals.work[0] - passes) * len(duals.values),
         )
 
     def sweep(
@@ -128,7 +128,7 @@ class Shard(Node):
         multiply: bool,
     ) -> RowSums:
         model = None if model is None else model[self._rows]
-        rows = self._ascent.sweep(
+        rows = self._duals.sweep(
             model,
             _writable(factors),
             sample=self._rng if sample else None,
@@ -136,7 +136,7 @@ class Shard(Node):
             multiply=multiply,
         )
         if sample and rows.weight:  # each shard's sample must count as much as the shard
-            problem = self._ascent.problem
+            problem = self._duals.problem
             whole = problem.examples.unit / self._problem.examples.unit
             return RowSums(
                 whole, whole * rows.mean_loss, whole * rows.slack / rows.weight, rows.product
@@ -144,15 +144,15 @@ class Shard(Node):
         return rows._replace(product=self._spread(rows.product)) if multiply else rows
 
     def sums(self, factors: Factors | None) -> DualSums:
-        return self._ascent.sums(_writable(factors))
+        return self._duals.sums(_writable(factors))
 
     def by_class(self) -> np.ndarray:
-        return self._ascent.by_class()
+        return self._duals.by_class()
 
     def back_off(self) -> list[Plan]:
-        self._ascent.undo()
-        self._ascent.replan(self._ascent.plan.backed_off())
-        return [self._ascent.plan]
+        self._duals.undo()
+        self._duals.replan(self._duals.plan.backed_off())
+        return [self._duals.plan]
 
 
 def _writable(factors: Factors | None) -> Factors | None:

@@ -23,11 +23,11 @@ from hogwild.linear.solvers.sdca.solver import Sdca
 _STALENESS = 0.1  # of the rows, as the overlap to damp for: shards sorted by label need about this
 
 
-class _ClusterAscent(Rows):
+class _ClusterRows(Rows):
     """Stands in for one machine's duals, and passes each request on to the shards."""
 
     def __init__(self, problem: Problem, shards: Shards, weight: float) -> None:
-        self.problem, self._shards = problem, shards
+        self.problem, self._shards, self.values = problem, shards, np.empty(0)
         self.local_plans: list[Plan] = shards.call("start", 1 / weight, problem.l1, problem.l2)
         self._table, self._passes = problem.new_table(float), 0.0
         n_lanes = len(shards) * max(plan.n_threads for plan in self.local_plans)
@@ -62,12 +62,11 @@ class _ClusterAscent(Rows):
         coupling: np.ndarray,
         rescaled: bool,
         least_curvature: float,
-        boldness: float = 1.0,
-        rounds: float = 1.0,
+        rounds: float,
     ) -> DualSums:
-        scaling, boldness = (scale, mean) if rescaled else None, boldness * len(self._shards)
+        scaling = (scale, mean) if rescaled else None
         change, totals, rows = self._shards.call(
-            "ascend", self._table, scaling, coupling, least_curvature, boldness, rounds
+            "ascend", self._table, scaling, coupling, least_curvature, rounds, len(self._shards)
         )
         self._table += change
         self._passes += rows / self.problem.n_rows
@@ -98,7 +97,7 @@ class _ClusterAscent(Rows):
 class ClusterSdca(Sdca):
     """When a worker dies, the rest share its blocks and carry on from the latest model."""
 
-    ascent: _ClusterAscent
+    rows: _ClusterRows
 
     def __init__(
         self,
@@ -120,12 +119,12 @@ class ClusterSdca(Sdca):
             start,
             np.dtype(float),
             tol,
-            lambda *_: _ClusterAscent(problem, shards, census.weight),
+            lambda *_: _ClusterRows(problem, shards, census.weight),
         )
 
     def _recover(self) -> None:
         self._reload()
-        self.restart(Plan(), self.model.dtype, self.model)
+        self.restart(self.model.dtype)
 
     def epoch(self) -> bool:
         return surviving(super().epoch, self._recover)

@@ -13,6 +13,8 @@ from hogwild.kernels.lanes import add, if_positive, load, store
 
 COUNT, SUM, SQUARES = range(3)
 EVERY_ROW = np.empty(0, np.int64)
+_ENTRIES_PER_COLUMN = 24  # that can be renumbered for what an empty column costs a fit
+_FEW = 1000  # empty columns, which cost less than looking for them
 _SORT_BELOW = 100  # columns per non-zero past which sorting beats a pass over the columns
 _CROWDED = 10.0  # over the share of rows from which a column counts as fully frequent
 _TYPICAL_OF, _TYPICAL_AMONG = 256, 1 << 16  # the first columns that were seen, among the first
@@ -158,8 +160,9 @@ class _Count(NamedTuple):
 
 
 def compacted(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray | None]:
-    """Drop the empty columns where columns outnumber non-zeros, and say which are left."""
-    if matrix.indices is None or matrix.n_columns <= max(len(matrix.values), 1):
+    """Drop the empty columns where that pays, and say which are left."""
+    worth_dropping = len(matrix.values) // _ENTRIES_PER_COLUMN + _FEW
+    if matrix.indices is None or matrix.n_columns <= 2 * worth_dropping:
         return matrix, None
     indices = matrix.indices.view(f"i{matrix.indices.itemsize}")
     if matrix.n_columns > _SORT_BELOW * len(indices):
@@ -169,9 +172,22 @@ def compacted(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray | None
             indices=read_only(np.searchsorted(used, indices).astype(np.uint32)), n_columns=len(used)
         ), used
     seen = np.zeros(matrix.n_columns, bool)
-    seen[indices] = True
+    threads.run(_Mark(matrix.indices, seen), len(indices), n_threads, len(indices))
     used = np.flatnonzero(seen)
+    if matrix.n_columns - len(used) < worth_dropping:
+        return matrix, None
     return renumbered(matrix, used, n_threads), used
+
+
+@compiled
+class _Mark(NamedTuple):
+    indices: np.ndarray
+    seen: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for i in range(start, stop):
+            if not self.seen[self.indices[i]]:  # threads that only read share a cache line
+                self.seen[self.indices[i]] = True
 
 
 def renumbered(

@@ -1,8 +1,8 @@
 """Which solver a fit gets.
 
-SDCA usually needs about ten cheap epochs, and so does coordinate descent under L1, but both can need
-thousands. Newton's method costs more, but about the same whatever the data. So "auto" starts with
-whichever should be cheaper, and turns to Newton's method once it has spent about what that would.
+SDCA usually needs about ten cheap epochs, and so does coordinate descent under L1, but both can
+need thousands. Newton's method costs more, but about the same whatever the data. So "auto" starts
+with whichever should be cheaper, and turns to Newton's method once it has spent what that would.
 """
 
 import math

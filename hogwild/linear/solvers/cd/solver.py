@@ -8,7 +8,6 @@ up, each epoch has one more of them, and a line search makes sure that the objec
 The loss's slopes at the new model serve as duals, so the certificate arrives with the solution.
 """
 
-
 import numpy as np
 
 from hogwild.engine import order
@@ -49,7 +48,8 @@ class CoordinateDescent(LinearSolver):
         self._core, self._tail = slice(self._size + 1), slice(self._size + 1, None)
         self._places = np.insert(N_GLOBALS + blocks.origin, self._size, INTERCEPT_ROW)
         self._engine = Engine(_racing(plan, blocks), new_table(problem.n_rows, (), float))
-        self._wanted = blocks.sampled
+        self._wanted, self._bent = blocks.sampled, np.empty(0)
+        self._lasso: Lasso
         self._epochs = self._turns = self._streak = self._n_sampled = 0
         self._weights = (problem.constant_model(float) if start is None else start)[self._places]
         self._weights = self._weights.astype(float)
@@ -99,7 +99,9 @@ class CoordinateDescent(LinearSolver):
         on_tail = products.times(self._blocks.tail, forces[:, None], problem.n_threads)[:, 0]
         pulls = np.concatenate([self._on_core(forces)[:-1], [0.0], on_tail])
         sizes = np.abs(pulls)
-        self._working = np.flatnonzero(((sizes > _NEAR * problem.l1) | (self._weights != 0))[self._tail])
+        self._working = np.flatnonzero(
+            ((sizes > _NEAR * problem.l1) | (self._weights != 0))[self._tail]
+        )
         self._shrink = float(certificate.within_l1_ball(problem, sizes.max()))
         self._conjugate = certificate.conjugate(problem, pulls)
         penalty = self._penalty(self._weights)

@@ -8,9 +8,6 @@ from hogwild.linear.objective import Problem
 _FLOAT32_FROM = 1_000_000  # non-zeros × outputs; on less, float64 costs nothing that one notices
 _FLOAT32_RANGE = 1e7  # of a column's mean square over the penalty
 _FLOAT32_OFFSET = 1e3  # of its mean square over its variance
-_FLOAT32_MISSES = 3  # checks that may contradict the estimate before rounding gets the blame
-_FLOAT32_EPOCHS = 200
-_FLOAT32_EPOCHS_WITHOUT_L2 = 32  # a soft term then magnifies rounding, and a late change costs more
 
 
 def initial(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:
@@ -25,9 +22,3 @@ def initial(problem: Problem, columns: Columns, tol: float | None) -> np.dtype:
     strength = problem.l2 + problem.l1
     in_range = 1e-12 < square.max() < _FLOAT32_RANGE * strength
     return np.dtype(np.float32 if in_range and not offset.any() else np.float64)
-
-
-def needs_float64(problem: Problem, epochs: int, misses: int) -> bool:
-    """Whether rounding may be what holds a fit back."""
-    patience = _FLOAT32_EPOCHS if problem.l2 else _FLOAT32_EPOCHS_WITHOUT_L2
-    return misses >= _FLOAT32_MISSES or epochs > patience

@@ -14,10 +14,13 @@ where v = Σ shareᵢ aᵢ xᵢ. The engine holds W, which changes as sparsely a
 numbers `drift` and b. Between epochs, v takes the place of W.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
+from hogwild.engine.weights import N_GLOBALS
+from hogwild.kernels import lanes, threads
 from hogwild.kernels.jit import compiled, inlined
 from hogwild.kernels.lanes import (
     Value,
@@ -33,26 +36,18 @@ from hogwild.kernels.lanes import (
     zero,
 )
 from hogwild.linear.losses.base import clip, soft_threshold
+from hogwild.linear.objective import INTERCEPT_ROW, Problem
+from hogwild.linear.passes import DualSums
+from hogwild.linear.solvers.sdca.stiffness import Stiffness
 
+_DRIFT_ROW = 0
 # What the two kernels sum over the columns, for each output.
 ENERGY, MEAN_OF_W, SPREAD, MEAN_OF_RESULT, TRAVEL, PENALTY, ALIGNMENT, CONJUGATE, LARGEST = range(9)
 N_SUMS = 16  # with room to keep threads off each other's cache lines
 _STIFFENING = 3.0  # how fast an L1 weight's κ follows whether it is 0: speed against cycling
 
 
-class Stiffness(NamedTuple):
-    """κⱼ is `root` · √varianceⱼ, kept between `lowest` and `highest` times the variance.
-
-    With L1 it is `highest` times the variance, rising to `resting` while the weight stays at 0.
-    """
-
-    lowest: float
-    highest: float
-    root: float
-    resting: float
-
-
-class Term(NamedTuple):
+class _Columns(NamedTuple):
     l1: float
     l2: float
     mean: np.ndarray
@@ -62,6 +57,119 @@ class Term(NamedTuple):
     tilt: np.ndarray | None
     result: np.ndarray
     previous: np.ndarray
+
+
+class ProximalTerm:
+    """Keeps `model`, a table, at the latest result. Unless `warm`, its weights start at 0."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        model: np.ndarray,
+        mean: np.ndarray,
+        variance: np.ndarray,
+        warm: bool,
+    ) -> None:
+        self.problem, self.model = problem, model
+        n_columns, shape, dtype = problem.matrix.n_columns, problem.shape, model.dtype
+
+        def array() -> np.ndarray:
+            return lanes.zeros(n_columns, shape, dtype)
+
+        scale = array() if problem.l1 else lanes.zeros(n_columns, (), dtype)
+        previous, self._pushed = array(), functools.cache(array)
+        self.columns = _Columns(
+            problem.l1,
+            problem.l2,
+            mean,
+            variance,
+            scale,
+            centre=previous,
+            tilt=array() if problem.l1 else None,
+            result=model[N_GLOBALS:],
+            previous=previous,
+        )
+        self.coupling = lanes.zeros(3, shape, dtype)  # see DualStep
+        self._drift = np.zeros((1, *shape))
+        # The level is the model's margin at the mean row.
+        at_mean = np.einsum("j,j...", mean, self.columns.result, dtype=float) if warm else 0.0
+        self._level = self._last_level = self._centre = model[INTERCEPT_ROW].astype(float) + at_mean
+
+    def recentre(
+        self,
+        table: np.ndarray,
+        stiffness: Stiffness,
+        intercept: np.ndarray,
+        momentum: float,
+        totals: DualSums,
+    ) -> float:
+        """Turn v in `table` into the next epoch's weights, and return its dual objective there."""
+        self.columns = self.columns._replace(
+            centre=self._pushed() if momentum else self.columns.previous
+        )
+        self._last_intercept, self._last_drift = (
+            self.model[INTERCEPT_ROW].copy(),
+            self._drift.copy(),
+        )
+        sums = self._run(
+            _Recentre(
+                self.columns, table[N_GLOBALS:], stiffness, momentum, self._drift, self._sums()
+            )
+        )
+        self._centre = self._level + momentum * (self._level - self._last_level)
+        self._last_level = self._level
+        self._gamma, self._spread = intercept, sums[SPREAD]
+        offset = self._centre - sums[MEAN_OF_W]
+        if self.problem.fit_intercept:
+            self._rate = self._spread + 1 / self._gamma
+            self.coupling[0], self.coupling[1] = self._rate, -1
+            table[_DRIFT_ROW] = totals.negative - totals.positive
+            table[INTERCEPT_ROW] = offset + self._rate * (totals.positive - totals.negative)
+        else:
+            self._rate = self._gamma / (1 + self._gamma * self._spread)
+            self.coupling[2] = -self._rate
+            table[_DRIFT_ROW], table[INTERCEPT_ROW] = self._rate * offset, 0
+        return self.value(sums, totals)
+
+    def settle(self, table: np.ndarray, totals: DualSums, rebuilt: bool) -> np.ndarray:
+        """Take an epoch's result from `table`, which holds W or a rebuilt v. Returns the sums."""
+        fit_intercept = self.problem.fit_intercept
+        imbalance = np.asarray((totals.positive - totals.negative) * fit_intercept)[None]
+        self._drift[0] = -imbalance[0] if fit_intercept else table[_DRIFT_ROW]
+        sums = self._run(
+            _Settle(self.columns, table[N_GLOBALS:], rebuilt, self._drift, imbalance, self._sums())
+        )
+        at_mean = sums[MEAN_OF_RESULT]
+        self._level = self._centre + imbalance[0] / self._gamma if fit_intercept else at_mean
+        self.model[INTERCEPT_ROW] = self._level - at_mean
+        return sums
+
+    def undo(self) -> None:
+        """Go back to the result before the last `recentre`. The caller must rebuild v."""
+        self.columns.result[:] = self.columns.previous
+        self.model[INTERCEPT_ROW], self._drift = self._last_intercept, self._last_drift
+        self._level = self._last_level
+
+    def value(self, sums: np.ndarray, totals: DualSums) -> float:
+        """The epoch's dual objective, up to a constant. Exact steps can only raise it."""
+        offset = self._centre - sums[MEAN_OF_W]
+        if self.problem.fit_intercept:
+            imbalance = totals.positive - totals.negative
+            dense = imbalance * (offset + self._rate * imbalance / 2)
+        else:
+            dense = -self._rate * offset**2 / 2
+        return totals.gain - float((sums[ENERGY] / 2 + dense).sum())
+
+    def _sums(self) -> np.ndarray:
+        return np.zeros((self.problem.n_threads, N_SUMS, *self.problem.shape))
+
+    def _run(self, task: "_Recentre | _Settle") -> np.ndarray:
+        threads.run(
+            task, self.problem.matrix.n_columns, self.problem.n_threads, 2 * self.model.size
+        )
+        sums = task.totals.sum(axis=0)
+        sums[LARGEST] = task.totals[:, LARGEST].max(axis=0)
+        return sums
 
 
 @inlined
@@ -78,22 +186,24 @@ def _set_tilt(tilts: np.ndarray | None, j: int, k: int, pull: Value, l1: float) 
 
 
 @inlined
-def _kappa(tilts: np.ndarray | None, term: Term, stiffness: Stiffness, j: int, k: int) -> Value:
-    variance = load(term.variance, j, 0)
+def _kappa(
+    tilts: np.ndarray | None, columns: _Columns, stiffness: Stiffness, j: int, k: int
+) -> Value:
+    variance = load(columns.variance, j, 0)
     highest = stiffness.highest * variance
     if tilts is None:
         return clip(stiffness.root * sqrt(variance), stiffness.lowest * variance, highest)
     # The tangent alone would let a weight that belongs at 0 roam.
-    last = 1.0 / load(term.scale, j, k) - term.l2
-    moved = last * if_positive(abs(load(term.result, j, k)), 1 / _STIFFENING, _STIFFENING)
+    last = 1.0 / load(columns.scale, j, k) - columns.l2
+    moved = last * if_positive(abs(load(columns.result, j, k)), 1 / _STIFFENING, _STIFFENING)
     return maximum(minimum(moved, stiffness.resting * variance), highest)
 
 
 @compiled
-class Recentre(NamedTuple):
+class _Recentre(NamedTuple):
     """Before an epoch: move the centre to the last result, or past it, and turn v into W."""
 
-    term: Term
+    columns: _Columns
     weights: np.ndarray
     stiffness: Stiffness
     momentum: float
@@ -101,40 +211,40 @@ class Recentre(NamedTuple):
     totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        term, totals = self.term, self.totals[thread]
-        centres = term.centre if self.momentum else term.result
+        columns, totals = self.columns, self.totals[thread]
+        centres = columns.centre if self.momentum else columns.result
         for k in range(width(self.weights)):
             for j in range(start, stop if self.momentum else start):
-                result = load(term.result, j, k)
-                push = self.momentum * (result - load(term.previous, j, k))
-                store(term.centre, j, k, result + push)
+                result = load(columns.result, j, k)
+                push = self.momentum * (result - load(columns.previous, j, k))
+                store(columns.centre, j, k, result + push)
             energy = mean_of_w = spread = zero(totals)
             drift = rounded(load(self.drift, 0, k), self.weights)
             for j in range(start, stop):
-                centre, mean = load(centres, j, k), load(term.mean, j, 0)
-                kappa = _kappa(term.tilt, term, self.stiffness, j, k)
-                store(term.previous, j, k, load(term.result, j, k))
-                store(term.scale, j, k, 1.0 / (term.l2 + kappa))
-                # With κ as Settle will find it, or rounding in the scale would leak into v.
-                kappa = 1.0 / rounded(load(term.scale, j, k), totals) - term.l2
+                centre, mean = load(centres, j, k), load(columns.mean, j, 0)
+                kappa = _kappa(columns.tilt, columns, self.stiffness, j, k)
+                store(columns.previous, j, k, load(columns.result, j, k))
+                store(columns.scale, j, k, 1.0 / (columns.l2 + kappa))
+                # With κ as _Settle will find it, or rounding in the scale would leak into v.
+                kappa = 1.0 / rounded(load(columns.scale, j, k), totals) - columns.l2
                 pull = load(self.weights, j, k) + kappa * centre
-                _set_tilt(term.tilt, j, k, pull + drift * mean, term.l1)
-                pull -= _tilt(term.tilt, j, k)
-                store(self.weights, j, k, load(term.scale, j, k) * pull)
+                _set_tilt(columns.tilt, j, k, pull + drift * mean, columns.l1)
+                pull -= _tilt(columns.tilt, j, k)
+                store(self.weights, j, k, load(columns.scale, j, k) * pull)
                 weight = rounded(load(self.weights, j, k), totals)
                 energy += weight * pull
                 mean_of_w += mean * weight
-                spread += mean * rounded(load(term.scale, j, k), totals) * mean
+                spread += mean * rounded(load(columns.scale, j, k), totals) * mean
             add(totals, ENERGY, k, energy)
             add(totals, MEAN_OF_W, k, mean_of_w)
             add(totals, SPREAD, k, spread)
 
 
 @compiled
-class Settle(NamedTuple):
+class _Settle(NamedTuple):
     """After an epoch: turn W into v, unless that was rebuilt, and form the result."""
 
-    term: Term
+    columns: _Columns
     weights: np.ndarray
     rebuilt: bool
     drift: np.ndarray
@@ -142,35 +252,35 @@ class Settle(NamedTuple):
     totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        term, totals = self.term, self.totals[thread]
+        columns, totals = self.columns, self.totals[thread]
         for k in range(width(self.weights)):
             energy = mean_of_w = mean_of_result = travel = zero(totals)
             penalty = alignment = conjugate = largest = zero(totals)
             drift, imbalance = load(self.drift, 0, k), load(self.imbalance, 0, k)
             for j in range(start, stop):
-                scale, mean = rounded(load(term.scale, j, k), totals), load(term.mean, j, 0)
-                inverse, tilt = 1.0 / scale, _tilt(term.tilt, j, k)
-                anchor = (inverse - term.l2) * rounded(load(term.centre, j, k), totals)
+                scale, mean = rounded(load(columns.scale, j, k), totals), load(columns.mean, j, 0)
+                inverse, tilt = 1.0 / scale, _tilt(columns.tilt, j, k)
+                anchor = (inverse - columns.l2) * rounded(load(columns.centre, j, k), totals)
                 product = rounded(load(self.weights, j, k), totals)
                 if not self.rebuilt:
                     product = product * inverse - anchor + tilt
                 weight = scale * (product + anchor - tilt)
-                result = scale * soft_threshold(product + drift * mean + anchor, term.l1)
+                result = scale * soft_threshold(product + drift * mean + anchor, columns.l1)
                 store(self.weights, j, k, product)
-                store(term.result, j, k, result)
+                store(columns.result, j, k, result)
 
-                moved, balanced = result - load(term.previous, j, k), product - imbalance * mean
-                excess = soft_threshold(balanced, term.l1)
+                moved, balanced = result - load(columns.previous, j, k), product - imbalance * mean
+                excess = soft_threshold(balanced, columns.l1)
                 energy += weight * weight * inverse
                 mean_of_w += mean * weight
                 mean_of_result += mean * result
-                travel += (inverse - term.l2) * moved * moved
-                penalty += abs(result) * (term.l1 + 0.5 * term.l2 * abs(result))
+                travel += (inverse - columns.l2) * moved * moved
+                penalty += abs(result) * (columns.l1 + 0.5 * columns.l2 * abs(result))
                 alignment += result * balanced
                 conjugate += excess * excess
             # Apart, since a maximum would keep the loop above from being vectorised.
-            for j in range(start, start if term.l2 else stop):
-                balanced = load(self.weights, j, k) - imbalance * load(term.mean, j, 0)
+            for j in range(start, start if columns.l2 else stop):
+                balanced = load(self.weights, j, k) - imbalance * load(columns.mean, j, 0)
                 largest = maximum(largest, abs(balanced))
             add(totals, ENERGY, k, energy)
             add(totals, MEAN_OF_W, k, mean_of_w)

@@ -5,8 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from hogwild.data import columns
-from hogwild.data.columns import Columns
 from hogwild.engine import order, planner
 from hogwild.engine.engine import Engine
 from hogwild.engine.plan import Plan
@@ -16,14 +14,13 @@ from hogwild.linear.passes import DualRows, Duals, DualSums
 from hogwild.linear.solvers.sdca.step import DualStep
 
 _RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a tenth of the total
-_MAX_RESTLESS_SHARE = 0.5  # with more such rows than this, a whole new epoch does as well
-_EPOCH_OVERHEAD, _MAX_SPARE_PASSES = 100_000, 30  # in non-zeros, and in passes
-_MAX_SWEEPS = 64  # each has the fixed cost of a launch
-_MIN_SWEEP_COST = 100_000  # in non-zeros, a few times that fixed cost
+_MAX_SWEEPS = 64  # over those rows, after which they have settled among themselves
 
 
 class Rows(DualRows, Protocol):
     """Where SDCA's rows and their duals live: on this machine, or on a cluster."""
+
+    values: np.ndarray  # the duals that are on this machine
 
     @property
     def plan(self) -> Plan: ...
@@ -43,14 +40,13 @@ class Rows(DualRows, Protocol):
         coupling: np.ndarray,
         rescaled: bool,
         least_curvature: float,
-        boldness: float = 1.0,
-        rounds: float = 1.0,
+        rounds: float,
     ) -> DualSums: ...
 
     def undo(self) -> None: ...
 
 
-class Ascent(Duals):
+class LocalRows(Duals):
     """Duals that can be improved. `table` holds the weights that they imply."""
 
     def __init__(
@@ -87,10 +83,6 @@ class Ascent(Duals):
     def replan(self, plan: Plan) -> None:
         self.engine = self.engine.replanned(plan)
 
-    def describe(self) -> Columns:
-        problem = self.problem
-        return columns.describe(problem.matrix, problem.n_threads, problem.examples.weights)
-
     def ascend(
         self,
         scale: np.ndarray,
@@ -98,8 +90,8 @@ class Ascent(Duals):
         coupling: np.ndarray,
         rescaled: bool,
         least_curvature: float,
+        rounds: float,
         boldness: float = 1.0,
-        rounds: float = 1.0,
     ) -> DualSums:
         """Run an epoch of whole rounds, or of part of one. A row stands for `boldness` rows."""
         problem, n_rows = self.problem, len(self.values)
@@ -118,8 +110,6 @@ class Ascent(Duals):
             self._residual,
         )
         share = min(rounds, 1.0)
-        # On small data the Python between epochs costs more than a few passes, which save epochs.
-        spare = min(int(_EPOCH_OVERHEAD / (n_rows * problem.row_cost)), _MAX_SPARE_PASSES)
         for _ in range(math.ceil(rounds)):
             count = len(self._counted) or n_rows
             rows = order.shuffled(count, self._rng)
@@ -127,29 +117,26 @@ class Ascent(Duals):
             self.engine.run(rule, rows, problem.row_cost)
             self._passes += share
             rule = rule._replace(rescaled=False)
-            if spare and self.plan.n_threads == 1:
-                self._visit(rule, np.tile(np.arange(n_rows), spare), self.plan.period)
-            self._sweep_restless(rule, 1 + spare)
+            self._sweep_restless(rule)
         return self.sums()
 
-    def _sweep_restless(self, rule: DualStep, budget: int) -> None:
+    def _sweep_restless(self, rule: DualStep) -> None:
         """Support vectors, or duplicates with different labels, need many more steps than most."""
         problem, n_rows = self.problem, len(self.values)
         restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
         count = int(np.count_nonzero(restless))
-        if not 0 < count < _MAX_RESTLESS_SHARE * n_rows:
+        if not 0 < 2 * count < n_rows:  # with more, a whole new epoch does as well
             return
         rows, cost = np.flatnonzero(restless), count * problem.row_cost
-        n_sweeps = min(budget * n_rows // count, _MAX_SWEEPS)
+        n_sweeps = min(n_rows // count, _MAX_SWEEPS)
         period = planner.period_among(
             count / n_rows, self.plan, problem.matrix.row_length, bool(problem.shape)
         )
-        if planner.is_for_one_thread(cost, self.plan):
-            period = count
-        # A lone thread takes short sweeps in one launch. Racing threads must not share a row.
-        short = self.plan.n_threads == 1 and cost < _MIN_SWEEP_COST
-        for _ in range(1 if short else n_sweeps):
-            self._visit(rule, np.tile(rows, n_sweeps) if short else rows, period)
+        # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
+        if self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan):
+            rows, period, n_sweeps = np.tile(rows, n_sweeps), n_sweeps * count, 1
+        for _ in range(n_sweeps):
+            self._visit(rule, rows, period)
 
     def _visit(self, rule: DualStep, rows: np.ndarray, period: int) -> None:
         self.engine.run(rule, order.shuffled_subset(rows, self._rng), self.problem.row_cost, period)

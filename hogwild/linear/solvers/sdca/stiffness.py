@@ -1,0 +1,87 @@
+"""How stiff SDCA's proximal term is: the κ and γ of proximal.py.
+
+Too soft, and each row's step is spent on undoing other rows', or stale threads overshoot together.
+Too stiff, and the model barely leaves the term's centre. Stiffness is counted in units of the
+loss's mean second derivative, times a column's variance.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.engine.plan import Plan
+from hogwild.linear.objective import Problem
+
+_PER_COLUMN = 3.0  # over the rows, for each column: a dual step then moves its margin about 1:1
+_HIGHEST = 0.3  # beyond it, the pull of the centre is what limits progress
+_RANGE = 10.0  # how much softer frequent columns may be, which would delay the certificate
+_ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the classic compromise
+_AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the term is barely needed
+_MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
+_RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
+_PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
+_INTERCEPT = 150.0  # over the rows: noise in b against the imbalance that it leaves in the duals
+_HIGHEST_INTERCEPT = 0.06  # the same trade, where few rows bend it, as with many classes
+
+
+class MeanRow(NamedTuple):
+    length: float
+    square: float
+
+
+class Stiffness(NamedTuple):
+    """κⱼ is `root` · √varianceⱼ, kept between `lowest` and `highest` times the variance.
+
+    With L1 it is `highest` times the variance, rising to `resting` while the weight stays at 0.
+    """
+
+    lowest: float
+    highest: float
+    root: float
+    resting: float
+
+
+class Setting(NamedTuple):
+    stiffness: Stiffness
+    intercept: np.ndarray  # γ, for each output
+    least_curvature: float  # smooths a kink, whose steps no stiffness alone would keep stable
+    held_by_threads: bool  # whether their staleness keeps the term from being softer
+
+
+def choose(
+    problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: float
+) -> Setting:
+    """For a model with this objective. `boost` is the controller's correction."""
+    nominal = problem.typical_curvature(objective)
+    curvatures = np.full(problem.shape, nominal)
+    if not problem.is_regression:
+        # Only rows near or past the boundary bend the loss, and the objective counts them.
+        mixed = np.maximum(problem.prior * (1 - problem.prior), 1 / problem.n_rows)
+        total = np.ravel(mixed)[: problem.n_outputs].sum()
+        curvatures *= mixed * min(objective / total, _MOST_BENT)
+    real = np.ravel(curvatures)[: problem.n_outputs]
+    mean, per_column = float(real.mean()), _PER_COLUMN / problem.n_rows
+
+    highest = min(_HIGHEST, per_column * (problem.matrix.n_columns + 1))
+    intercept = np.minimum(
+        curvatures * min(highest, _HIGHEST_INTERCEPT), nominal * _INTERCEPT / problem.n_rows
+    )
+    if problem.l2 and not problem.l1:
+        unaided = min(nominal * row.square / (problem.n_rows * problem.l2) / _AIDED_FROM, 1.0)
+        highest = min(highest, max(_HIGHEST * unaided**2, per_column))
+    lowest = max(highest / _RANGE, min(highest, per_column * row.length))
+    staleness = plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
+    for_threads = float(real.max()) * staleness
+    stiffness = Stiffness(
+        lowest=max(boost * mean * lowest, for_threads),
+        highest=max(boost * mean * highest, for_threads),
+        root=boost * _ROOT * math.sqrt(problem.l2 * mean),
+        resting=_RESTING * mean,
+    )
+    return Setting(
+        stiffness,
+        np.maximum(min(boost, 1.0) * intercept, curvatures * staleness),
+        0.0 if problem.loss.smoothing else for_threads / (2 * stiffness.lowest * nominal),
+        for_threads == stiffness.lowest,
+    )
