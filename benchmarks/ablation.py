@@ -23,7 +23,24 @@ from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.newton import cost
 from hogwild.linear.solvers.sdca.rows import LocalRows
 
-RULES = {}
+NEVER = 1e30
+RULES = {
+    "a new stiffness as the objective falls": {"control._SHRUNK": NEVER},
+    "votes on the stiffness": {"control._VOTES": NEVER},
+    "no votes in the first epochs": {"control._UNTYPICAL": 0},
+    "momentum": {"control.Control.momentum": 0.0},
+    "a partial last epoch": {"control._FAST": NEVER},
+    "the ladder": {"control._EPOCHS_PER_RUNG": NEVER},
+    "more steps on rows that move": {"rows._RESTLESS": NEVER},
+    "softer frequent columns": {"stiffness._RANGE": 1.0},
+    "stiffer rare columns": {"stiffness._ROOT": 0.0},
+    "a softer term under strong L2": {"stiffness._AIDED_FROM": 1 / NEVER},
+    "a cap on the first curvature": {"stiffness._MOST_BENT": NEVER},
+    "a softer intercept on many rows": {"stiffness._INTERCEPT": NEVER},
+    "a softer intercept on many columns": {"stiffness._HIGHEST_INTERCEPT": NEVER},
+    "stiffer weights at 0": {"proximal._STIFFENING": 1.0},
+    "stiffness against stale threads": {"stiffness._PER_OVERLAP": 0.0},
+}
 SETS = {
     "text-like": lambda: generators.text_like(40_000, 20_000, words=60),
     "click-like": lambda: generators.click_like(50_000, 100_000),
@@ -34,6 +51,7 @@ SETS = {
     "CLINC150": corpora.clinc150,
     "news20": corpora.news20,
 }
+ALONE = {"solver": "sdca"}  # as on a cluster, where no other solver can stand in
 BINARY, MANY = list(SETS)[:5], list(SETS)[5:]
 
 
@@ -52,21 +70,15 @@ def problems():
             name,
             loss,
             1,
-            {"penalty": penalty, "alpha": float(alpha), "solver": "sdca"},
+            {"penalty": penalty, "alpha": float(alpha), **ALONE},
         )
     for name in BINARY:
         for loss in "hinge", "log_loss", "squared_error":
             yield "L2, C = 1", name, loss, 1, {"C": 1}
         yield "L2, other C", name, "log_loss", 1, {"C": 30}
         yield "L2, other C", name, "squared_hinge", 1, {"C": 0.03}
-        yield "L1", name, "log_loss", 1, {"penalty": "l1", "alpha": 1e-4, "solver": "sdca"}
-        yield (
-            "L1",
-            name,
-            "squared_error",
-            1,
-            {"penalty": "elasticnet", "alpha": 1e-3, "solver": "sdca"},
-        )
+        yield "L1", name, "log_loss", 1, {"penalty": "l1", "alpha": 1e-4, **ALONE}
+        yield "L1", name, "squared_error", 1, {"penalty": "elasticnet", "alpha": 1e-3, **ALONE}
         for loss, n_workers in ("hinge", 64), ("log_loss", 64), ("squared_error", 2):
             yield "simulated", name, loss, n_workers, {"C": 1}
     for name in MANY:

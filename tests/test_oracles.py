@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from hogwild.linear.solvers.sdca.subproblem import Subproblem
 from scipy.optimize import brentq
 from scipy.special import expit
 
@@ -140,10 +139,14 @@ def test_sdca(events, monkeypatch, loss, fit_intercept):
 
     def dictate(*_):
         events.append(term := next(script))
-        return stiffness.Setting(stiffness.Stiffness(*term[:3], 0.0), np.asarray(term[3]), 0.0, False)
+        return stiffness.Setting(
+            stiffness.Stiffness(*term[:3], 0.0), np.asarray(term[3]), 0.0, False
+        )
 
     monkeypatch.setattr(stiffness, "choose", dictate)
-    monkeypatch.setattr(solver, "steer", lambda control, *_: control._replace(streak=control.streak + 1))
+    monkeypatch.setattr(
+        solver, "steer", lambda control, *_: control._replace(streak=control.streak + 1)
+    )
     X, y = data_for(loss)
     model = estimator(loss, max_iter=len(TERMS), fit_intercept=fit_intercept, **SERIAL).fit(X, y)
     assert getattr(model, "epsilon", EPSILON) == EPSILON

@@ -97,7 +97,7 @@ def plan_for(work: Workload, resources: Resources) -> Plan:
     return replace(plan, collisions=work.costs_of(plan).collisions.item())
 
 
-def period_among(share: float, plan: Plan, length: float, vectors: bool) -> int:
+def period_among(share: float, plan: Plan) -> int:
     """The period for a run over this share of the terms: the best one goes with their root."""
     return int(plan.period * math.sqrt(share)) + 1
 

@@ -129,9 +129,7 @@ class LocalRows(Duals):
             return
         rows, cost = np.flatnonzero(restless), count * problem.row_cost
         n_sweeps = min(n_rows // count, _MAX_SWEEPS)
-        period = planner.period_among(
-            count / n_rows, self.plan, problem.matrix.row_length, bool(problem.shape)
-        )
+        period = planner.period_among(count / n_rows, self.plan)
         # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
         if self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan):
             rows, period, n_sweeps = np.tile(rows, n_sweeps), n_sweeps * count, 1

@@ -104,9 +104,7 @@ class Sdca(LinearSolver):
 
     def epoch(self) -> bool:
         problem, rows, term, control = self.problem, self.rows, self._term, self._control
-        setting = stiffness.choose(
-            problem, self._row, self.plan, control.objective, control.boost
-        )
+        setting = stiffness.choose(problem, self._row, self.plan, control.objective, control.boost)
         before = term.recentre(
             rows.table, setting.stiffness, setting.intercept, control.momentum, self._totals
         )

@@ -49,9 +49,7 @@ class Setting(NamedTuple):
     held_by_threads: bool  # whether their staleness keeps the term from being softer
 
 
-def choose(
-    problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: float
-) -> Setting:
+def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: float) -> Setting:
     """For a model with this objective. `boost` is the controller's correction."""
     nominal = problem.typical_curvature(objective)
     curvatures = np.full(problem.shape, nominal)
