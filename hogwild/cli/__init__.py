@@ -257,6 +257,14 @@ def convert(output: str, as_json: bool, **values: Any) -> None:
     )
 
 
+@hogwild.command()
+def warm() -> None:
+    """Compile the usual kernels now, on all cores, as for a container image."""
+    from hogwild.cli import warm
+
+    warm.warm()
+
+
 def main() -> None:
     """Run a command. A user's mistake gets one line, never a traceback."""
     # Importing SciPy and scikit-learn makes so many objects that collecting them, on the way in

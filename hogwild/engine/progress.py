@@ -2,11 +2,11 @@
 
 import contextlib
 import math
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from hogwild.kernels import waiting
 from hogwild.kernels.host import start_method_left_open
 
 
@@ -34,7 +34,7 @@ class Progress:
     def __init__(self, verbose: int) -> None:
         self.verbose = verbose
         self.history: list[Check] = []
-        self._started = time.perf_counter()
+        self._started = waiting.clock()
 
     @contextlib.contextmanager
     def epochs(self, limit: int) -> Iterator[Iterator[int]]:
@@ -63,7 +63,7 @@ class Progress:
             yield bar.update
 
     def record(self, epoch: int, objective: float, gap: float, held_out: float = math.nan) -> Check:
-        check = Check(epoch, time.perf_counter() - self._started, objective, gap, held_out)
+        check = Check(epoch, waiting.clock() - self._started, objective, gap, held_out)
         self.history.append(check)
         if self.verbose:
             figures = {"objective": objective, "gap": gap, "held_out": held_out}

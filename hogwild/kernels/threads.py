@@ -171,3 +171,8 @@ def _launch(job: tuple[Any, ...], fan_out: int, threads: int) -> None:
         _call(fan_out, entry, payload, threads)
     else:
         _call(entry, payload, threads, 0)
+
+
+def cache_folder() -> str | None:
+    """Where compiled kernels are kept, if anywhere is writable."""
+    return _launch.stats.cache_path
