@@ -257,8 +257,8 @@ def convert(output: str, as_json: bool, **values: Any) -> None:
     )
 
 
-@hogwild.command()
-def warm() -> None:
+@hogwild.command("warm")
+def warm_up() -> None:
     """Compile the usual kernels now, on all cores, as for a container image."""
     from hogwild.cli import warm
 

@@ -56,6 +56,7 @@ def _practise(loss: str, n_classes: int, kind: str) -> None:
             "1e-3,1e-4",
         ]
         options = ["-j", "2", "--dtype", "float32" if kind == "table" else kind]
+        train += ["--label", "label"] if kind == "table" else []
         for n_rows, plans in (_SMALL, [[]]), (_LARGE, _PLANS):
             _write(data, n_rows, n_classes, n_columns=n_rows // 2)
             for plan in plans:

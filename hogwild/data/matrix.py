@@ -67,7 +67,7 @@ class Matrix(NamedTuple):
 
     @property
     def cost(self) -> float:
-        return self.row_cost * self.n_rows
+        return len(self.values) + _COST_PER_ROW * (len(self.indptr) - 1)
 
     def span(self, row: int) -> tuple[int, int]:
         return load(self.indptr, row, 0), load(self.indptr, row + 1, 0)

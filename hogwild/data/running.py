@@ -14,17 +14,23 @@ from scipy import sparse
 from hogwild.data import validation
 from hogwild.data.matrix import Matrix
 from hogwild.kernels import sums, threads
+from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import add, add_atomically, load
+from hogwild.kernels.lanes import add, add_atomically, load, log, maximum, store
 
 # Over a column's values other than 0: Σ 1, Σ log x², Σ x², and how many were wild.
 COUNT, LOGS, SQUARES, N_WILD = range(4)
+# A column's scale squared, its COUNT or 1, and 1 / the limit on (x / scale)², or 0 for none.
+SQUARE, N_VALUES, GUARD = range(3)
+_HAS_SUSPECTS, _TOO_LARGE = range(2)
+_AHEAD = 32  # non-zeros: enough to cover a trip to memory
 WILD = 6.0  # times the scale: harm from a wild value against learning from a long tail
 _FEW, _FEW_SHARE = 4, 1e-3  # wild values in a column: so many, and this share of all
 _SUSPECT = 1.2  # times the usual square: a mean square above it calls for counting them
 RECURRING = 1e200  # an N_WILD that is never few again
 _HEAVIEST_TAIL = 9.0  # the mean of x² over its geometric mean: 3.6 for normal values
 _SAMPLED_ROWS = 64  # put a median within a sixth of a standard deviation
+_NO_SAMPLE = [np.empty(0)] * _SAMPLED_ROWS
 _TRIMMED_ROWS = 3  # of the sample: values that are rarer than this can be wild
 _FIRST_SURVEY, _SURVEY_SPACING = 8, 1.25  # in rows, and their growth: fresh centres against time
 # Centring copies the batch. It pays if one column lies this many deviations from 0, or if the
@@ -39,8 +45,6 @@ def add_moments(matrix: Matrix, moments: np.ndarray, n_threads: int) -> None:
     threads.run(_Moments(matrix, copies), matrix.n_rows, n_copies, matrix.cost)
     if n_copies > 1:
         moments += sums.add_up(copies)
-    if not moments.max() < 1e280:
-        raise ValueError("X holds values too large to square")
 
 
 @compiled
@@ -49,47 +53,77 @@ class _Moments(NamedTuple):
     totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        totals = self.totals[thread]
+        totals, end = self.totals[thread], len(self.matrix.values) - 1
         for row in range(start, stop):
             first, last = self.matrix.span(row)
             for position in range(first, last):
                 column, value = self.matrix.entry(position, first)
+                prefetch(totals, self.matrix.entry(min(position + _AHEAD, end), first)[0])
                 square = np.float64(value) * value
                 if square:
                     add(totals, column, COUNT, 1.0)
                     add(totals, column, SQUARES, square)
                     if square != 1:
-                        add(totals, column, LOGS, math.log(square))
+                        add(totals, column, LOGS, log(square))
 
 
-def usual_squares(moments: np.ndarray, prior: float) -> np.ndarray:
-    """Each column's mean square, unless that is far above what the geometric mean suggests.
+def usual_scales(moments: np.ndarray, prior: float, n_threads: int) -> tuple[np.ndarray, bool]:
+    """Each column's SQUARE, N_VALUES and GUARD, and whether some may have wild values."""
+    scales, flags = np.empty((len(moments), 3)), np.zeros(2, bool)
+    threads.run(_Scales(moments, prior, scales, flags), len(scales), n_threads, 8 * len(scales))
+    if flags[_TOO_LARGE]:
+        raise ValueError("X holds values too large to square")
+    return scales, flags[_HAS_SUSPECTS]
 
-    A column's first few values may be freakishly small, so it starts out as `prior`.
-    """
-    rarity = 1 / np.maximum(moments[:, COUNT], 1)
-    limit = _HEAVIEST_TAIL * np.exp(moments[:, LOGS] * rarity)
-    return np.minimum(moments[:, SQUARES] * rarity, limit) + prior * np.square(rarity * rarity)
+
+@compiled
+class _Scales(NamedTuple):
+    """A column's mean square, unless that is far above what the geometric mean suggests."""
+
+    moments: np.ndarray
+    prior: float  # what a column starts out as, for its first few values may be freakishly small
+    scales: np.ndarray
+    flags: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        moments, scales = self.moments, self.scales
+        for column in range(start, stop):
+            count = maximum(load(moments, column, COUNT), 1.0)
+            rarity = 1 / count
+            usual = whole = load(moments, column, SQUARES) * rarity
+            limit = math.log(_HEAVIEST_TAIL) + load(moments, column, LOGS) * rarity
+            if log(whole) > limit:
+                usual = math.exp(limit)
+            usual += self.prior * rarity**4
+            # A limit on values that recur would bias the fit, so their columns have none.
+            store(scales, column, GUARD, (load(moments, column, N_WILD) < RECURRING) / WILD**2)
+            store(scales, column, SQUARE, usual)
+            store(scales, column, N_VALUES, count)
+            if whole > _SUSPECT * usual:
+                self.flags[_HAS_SUSPECTS] = True
+            if not whole * count < 1e280:
+                self.flags[_TOO_LARGE] = True
 
 
-def with_tails(
-    matrix: Matrix, moments: np.ndarray, usual: np.ndarray, n_threads: int
+def admit_tails(
+    matrix: Matrix, moments: np.ndarray, scales: np.ndarray, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The squares of the scales, and the columns whose wild values this batch shows to recur."""
+    """Let wild values that recur count in the scales.
+
+    Returns the columns in which this batch is the first to show that, and how their scales grow.
+    """
+    usual, n_wild = scales[:, SQUARE], moments[:, N_WILD]
     suspects = np.flatnonzero(moments[:, SQUARES] > _SUSPECT * usual * moments[:, COUNT])
-    if not len(suspects):
-        return usual, suspects
-    counts, n_wild = moments[suspects, COUNT], moments[:, N_WILD]
+    counts = moments[suspects, COUNT]
     whole, undecided = moments[suspects, SQUARES] / counts, n_wild[suspects] < RECURRING
     if undecided.any():
         limits = np.full(len(usual), np.inf)
         limits[suspects] = np.maximum(WILD**2 * usual[suspects], whole)
         threads.run(_CountWild(matrix, limits, moments), matrix.n_rows, n_threads, matrix.cost)
     recurring = n_wild[suspects] > _FEW + _FEW_SHARE * counts
-    n_wild[suspects[recurring]] = RECURRING
-    squares = usual.copy()
-    squares[suspects[recurring]] = whole[recurring]
-    return squares, suspects[recurring & undecided]
+    growth, tails = np.sqrt(whole / usual[suspects]), suspects[recurring]
+    n_wild[tails], usual[tails], scales[tails, GUARD] = RECURRING, whole[recurring], 0
+    return suspects[recurring & undecided], growth[recurring & undecided]
 
 
 @compiled
@@ -125,16 +159,16 @@ class Centring:
     def after(self, matrix: Matrix, rng: np.random.Generator) -> "Centring":
         """Each place in the sample goes to the batch, with the batch's share of all rows."""
         n_rows = self.n_rows + matrix.n_rows
-        drawn = (rng.random(_SAMPLED_ROWS) * n_rows).astype(np.int64)
-        indices, values = (
-            list(rows) or [np.empty(0)] * _SAMPLED_ROWS for rows in (self.indices, self.values)
-        )
-        for place in np.flatnonzero(drawn < matrix.n_rows):
-            span = slice(*matrix.indptr[drawn[place] : drawn[place] + 2])
-            stored = np.flatnonzero(matrix.values[span])
+        indices, values = list(self.indices or _NO_SAMPLE), list(self.values or _NO_SAMPLE)
+        drawn = rng.random(_SAMPLED_ROWS)
+        for place in (drawn < matrix.n_rows / n_rows).nonzero()[0].tolist():
+            row = min(int(drawn[place] * n_rows), matrix.n_rows - 1)
+            span = slice(matrix.indptr[row], matrix.indptr[row + 1])
+            stored = matrix.values[span].nonzero()[0]
             values[place] = matrix.values[span][stored]
             indices[place] = stored if matrix.indices is None else matrix.indices[span][stored]
-        result = replace(self, indices=indices, values=values, n_rows=n_rows)
+        survey = self.next_survey, self.columns, self.centres, self.variances
+        result = Centring(indices, values, n_rows, *survey)
         return result._surveyed() if n_rows >= self.next_survey else result
 
     def _surveyed(self) -> "Centring":

@@ -120,6 +120,20 @@ def encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(y, return_inverse=True)
 
 
+def places_among(classes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's place among known classes. A row of weight 0 may have any label."""
+    if y.dtype.kind in "fiub" and classes.dtype.kind in "fiub":
+        places = classes[:-1].searchsorted(y)
+        if (classes[places] == y).all():
+            return places
+    seen, places = encode(y)
+    known = {label: place for place, label in enumerate(classes.tolist())}
+    counted = seen[totals_by_class(places, weights, len(seen)) > 0].tolist()
+    if unknown := [label for label in counted if label not in known]:
+        raise ValueError(f"y holds labels {unknown[:5]} that are not in classes")
+    return np.array([known.get(label, 0) for label in seen.tolist()], np.int32)[places]
+
+
 def check_class_weight(class_weight: Any, classes: np.ndarray) -> None:
     """Labels that the data lack are fine, as in a small fold, unless they look like a mistake."""
     known = classes.tolist()
@@ -155,7 +169,10 @@ def one_of_many(places: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> 
     if len(totals) == 2:
         signs = 2 * places.astype(np.int8) - np.int8(1)
         return Targets(signs, weights, 1, np.asarray(shares[1]), places)
-    signs = lanes.pack(2 * np.eye(len(totals), dtype=np.int8) - 1, np.int8)[places]
+    signs = np.zeros((len(places), *lanes.shape_for(len(totals))), np.int8)
+    by_class = lanes.unpack(signs, len(totals))
+    by_class[:] = -1
+    by_class[np.arange(len(places)), places] = 1
     return Targets(signs, weights, len(totals), lanes.pack(shares[None], float)[0], places)
 
 

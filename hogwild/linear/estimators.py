@@ -86,7 +86,7 @@ class HogwildClassifier(ClassifierMixin, StreamingModel):
             self.classes_ = np.arange(y.shape[1])
             return self._indicator_targets(y, weights), 0.0
         classes, places = targets.encode(y)
-        weights, totals = self._weigh(classes, places, weights, classes)
+        weights, totals = self._weigh(classes, places, weights)
         present = totals > 0
         self.classes_ = classes[present]
         if len(self.classes_) < 2:
@@ -106,13 +106,13 @@ class HogwildClassifier(ClassifierMixin, StreamingModel):
         return targets.any_of_many(y, weights)
 
     def _weigh(
-        self, classes: np.ndarray, places: np.ndarray, weights: np.ndarray, known: np.ndarray
+        self, classes: np.ndarray, places: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows' weights with `class_weight` applied, and their sum in each class."""
         totals = targets.totals_by_class(places, weights, len(classes))
         if self.class_weight is None:
             return weights, totals
-        targets.check_class_weight(self.class_weight, known)
+        targets.check_class_weight(self.class_weight, classes)
         factors = targets.class_weights(self.class_weight, classes, totals)
         return factors[places] * (weights if len(weights) else 1.0), factors * totals
 
@@ -156,14 +156,8 @@ class HogwildClassifier(ClassifierMixin, StreamingModel):
             raise ValueError(f"y has shape {y.shape}, which does not match the earlier batches")
         if self.multilabel_:
             return self._indicator_targets(y, weights)
-        seen, places = targets.encode(y)
-        weights, totals = self._weigh(seen, places, weights, self.classes_)
-        known = {label: place for place, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in seen[totals > 0].tolist() if label not in known]:
-            raise ValueError(f"y holds labels {unknown[:5]} that are not in classes")
-        renumbered = np.array([known.get(label, 0) for label in seen.tolist()], np.int32)
-        totals = np.bincount(renumbered, totals, len(known))
-        return targets.one_of_many(renumbered[places], weights, totals)
+        places = targets.places_among(self.classes_, y, weights)
+        return targets.one_of_many(places, *self._weigh(self.classes_, places, weights))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Margins: shape (rows,) for two classes, and otherwise (rows, classes)."""

@@ -6,7 +6,7 @@ copy written back, so a batch that fails leaves no trace.
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,8 +43,24 @@ class Lesson(NamedTuple):
     def commit(self) -> None:
         """Doing this again is harmless."""
         self.stream.table[:N_GLOBALS] = self.table[:N_GLOBALS]
-        self.stream.table[N_GLOBALS:][self.features] = self.table[N_GLOBALS:]
-        self.stream.moments[self.features] = self.moments
+        _put_rows(self.stream.table[N_GLOBALS:], self.features, self.table[N_GLOBALS:])
+        _put_rows(self.stream.moments, self.features, self.moments)
+
+
+def _put_rows(array: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
+    """`array[places] = rows`, but several times as fast, as each row moves as one item."""
+    item = np.dtype((np.void, rows.strides[0]))
+    np.frombuffer(array, item).put(places, np.frombuffer(rows, item))
+
+
+class _Seed(np.random.bit_generator.ISeedSequence):
+    """SFC64 mixes its seed itself. NumPy's own mixing takes longer than learning a row does."""
+
+    def __init__(self, *numbers: int) -> None:
+        self.numbers = numbers
+
+    def generate_state(self, n_words: int, dtype: Any = None) -> np.ndarray:
+        return np.array([*self.numbers, 1], np.uint64)
 
 
 @dataclass
@@ -81,8 +97,8 @@ class Stream:
             raise ValueError(
                 "the state of partial_fit does not match the model's features and classes"
             )
-        if not (self.table.flags.writeable and self.moments.flags.writeable):  # as under joblib
-            self.table, self.moments = np.array(self.table), np.array(self.moments)
+        if not (self.table.flags.carray and self.moments.flags.carray):  # read-only under joblib
+            self.table, self.moments = self.table.copy(), self.moments.copy()
         table = lanes.unpack(self.table, n_outputs)
         if table[N_GLOBALS:].__array_interface__ != coefficients.__array_interface__:
             table[N_GLOBALS:] = coefficients
@@ -91,7 +107,7 @@ class Stream:
     def learn(self, problem: Problem, resources: Resources, rate: float | None) -> Lesson:
         """One pass over a batch, which leaves this stream as it is."""
         stream, matrix = self._counting(problem), problem.matrix
-        rng = np.random.default_rng([self.seed, stream.n_rows])
+        rng = np.random.Generator(np.random.SFC64(_Seed(self.seed, stream.n_rows)))  # type: ignore[arg-type]
         rows = order.shuffled(matrix.n_rows, rng)
         # Only an intercept can make up for centring.
         stream.centring = self.centring.after(matrix, rng) if problem.fit_intercept else Centring()
@@ -118,17 +134,16 @@ class Stream:
             moments[centred[fresh], running.SQUARES] = counts * variances[fresh]
 
         running.add_moments(matrix, moments, problem.n_threads)
-        usual = running.usual_squares(moments, 1 / stream._row_length)
-        usual[centred] = variances
-        squares, grown = running.with_tails(matrix, moments, usual, problem.n_threads)
-        if len(grown) and not self.head_start:  # steps on the new scale could not bring them back
-            shrinking = np.sqrt(usual[grown] / squares[grown])
-            lanes.unpack(table, problem.n_outputs)[N_GLOBALS + grown] *= shrinking[:, None]
+        scales, suspect = running.usual_scales(moments, 1 / stream._row_length, problem.n_threads)
+        if suspect or len(centred):
+            scales[centred, running.SQUARE] = variances
+            grown, growth = running.admit_tails(matrix, moments, scales, problem.n_threads)
+            if not self.head_start:  # steps on the new scale could not bring the weights back
+                lanes.unpack(table, problem.n_outputs)[N_GLOBALS + grown] /= growth[:, None]
 
-        scales = adagrad.scales_of(moments, squares)
         table = stream._run(problem, plan, table, scales, rate or _RATE, rows)
         _move_origin(table, problem.n_outputs, centred, -centres)
-        if not math.isfinite(table.sum() + stream.target_variance):
+        if not math.isfinite(table[INTERCEPT_ROW].sum() + stream.target_variance):
             raise ValueError(OVERFLOW)
         return Lesson(stream, plan, features, table, moments)
 
@@ -139,12 +154,10 @@ class Stream:
     def _counting(self, problem: Problem) -> "Stream":
         """A stream with the same arrays, whose totals take in the batch."""
         examples, weight = problem.examples, 1 / problem.examples.unit
-        stream = replace(
-            self,
-            n_rows=self.n_rows + problem.matrix.n_rows,
-            n_entries=self.n_entries + len(problem.matrix.values),
-            weight=self.weight + weight,
-        )
+        stream = Stream(**vars(self))
+        stream.n_rows += problem.matrix.n_rows
+        stream.n_entries += len(problem.matrix.values)
+        stream.weight += weight
         if problem.is_regression:
             targets, weights = examples.targets, examples.weights if len(examples.weights) else None
             mean = float(np.average(targets, weights=weights)) * problem.fit_intercept

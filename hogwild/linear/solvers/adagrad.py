@@ -11,20 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.data import columns, running
+from hogwild.data import columns
 from hogwild.data.matrix import Matrix
+from hogwild.data.running import GUARD, N_VALUES, SQUARE
 from hogwild.engine.engine import Engine
 from hogwild.engine.order import Order
 from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.kernels import lanes
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import load, sqrt
+from hogwild.kernels.lanes import load, maximum, sqrt, store, zero
 from hogwild.linear.losses.base import DUAL, clip, soft_threshold
 from hogwild.linear.objective import INTERCEPT, Examples, Problem
 
-# Of each column: sⱼ², how many values it has had, and 1 / the limit on (x / sⱼ)², or 0 for none.
-SQUARE, COUNT, GUARD = range(3)
 _TINY = 1e-200
 
 
@@ -34,18 +33,10 @@ def row_shape(n_outputs: int) -> tuple[int, ...]:
     return 2 * chunks, *rest
 
 
-def scales_of(moments: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """A limit on values that recur would bias the fit, so their columns have none."""
-    scales = np.empty((len(squares), 3))
-    scales[:, SQUARE], scales[:, COUNT] = squares, np.maximum(moments[:, running.COUNT], 1)
-    scales[:, GUARD] = (moments[:, running.N_WILD] < running.RECURRING) / running.WILD**2
-    return scales
-
-
 @compiled
 class AdaptiveStep(NamedTuple):
     examples: Examples
-    scales: np.ndarray  # each column's SQUARE, COUNT and GUARD
+    scales: np.ndarray  # each column's SQUARE, N_VALUES and GUARD
     l1: float  # both times the weight of the rows seen
     l2: float
     rate: float
@@ -63,32 +54,40 @@ class AdaptiveStep(NamedTuple):
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         self.examples.slopes(row, weights, scratch)
+        steepest = self.steepest * self.examples.weight_of(row)
+        for k in range(self.examples.chunks()):
+            store(scratch, DUAL, k, clip(load(scratch, DUAL, k), -steepest, steepest))
         return True
 
     def write(self, row: int, weights: Weights, scratch: np.ndarray) -> None:
         matrix, chunks = self.examples.matrix, self.examples.chunks()
         start, stop = matrix.span(row)
-        steepest, caution = self.steepest * self.examples.weight_of(row), self.caution + _TINY
+        caution, moved = self.caution + _TINY, zero(scratch)
+        for position in range(start, stop):
+            column, value = matrix.entry(position, start)
+            if value == 0:
+                continue
+            count, least = load(self.scales, column, N_VALUES), load(self.scales, column, GUARD)
+            square = maximum(load(self.scales, column, SQUARE), least * value * value)
+            shared = 1.0 / (square * count)  # one division serves for two
+            inverse, start_of_g = shared * count, caution + self.experience * count
+            l1, l2 = self.rate * self.l1 * shared, self.rate * self.l2 * shared
+            for k in range(chunks):
+                slope, old = load(scratch, DUAL, k), weights.get(column, k)
+                scaled = slope * (value * inverse)
+                gain = scaled * (slope * value)
+                root = sqrt(weights.get(column, chunks + k) + gain + start_of_g)
+                change = soft_threshold(root * old + self.rate * scaled, l1) / (root + l2) - old
+                weights.increase(column, k, change)
+                weights.increase(column, chunks + k, gain)
+                moved += change
         for k in range(chunks):
-            slope = clip(load(scratch, DUAL, k), -steepest, steepest)
+            slope = load(scratch, DUAL, k)
             total = weights.get(INTERCEPT, chunks + k) + slope * slope
             total += caution + self.experience * self.n_rows
             weights.increase_global(INTERCEPT, k, self.intercept_rate * slope / sqrt(total))
-            weights.increase_global(INTERCEPT, chunks + k, slope * slope)
-            for position in range(start, stop):
-                column, value = matrix.entry(position, start)
-                if value == 0:
-                    continue
-                count, gradient = load(self.scales, column, COUNT), slope * value
-                least = load(self.scales, column, GUARD) * value * value
-                square = max(load(self.scales, column, SQUARE), least)
-                shared = 1.0 / (square * count)  # one division serves for two
-                gain, share = gradient * gradient * (shared * count), self.rate * shared * square
-                total = weights.get(column, chunks + k) + gain + (caution + self.experience * count)
-                old, root = weights.get(column, k), square * sqrt(total)
-                pull = soft_threshold(root * old + self.rate * gradient, self.l1 * share)
-                weights.increase(column, k, pull / (root + (self.l2 * share + _TINY)) - old)
-                weights.increase(column, chunks + k, gain)
+            # An overflow in any weight thus shows as NaN in the intercept's row.
+            weights.increase_global(INTERCEPT, chunks + k, slope * slope + 0.0 * moved)
 
 
 def one_pass(
@@ -104,7 +103,7 @@ def one_pass(
 
 def _contraction(rule: AdaptiveStep, problem: Problem, n_hot: int, reach: float) -> np.ndarray:
     """The share of a hot weight's error that one row removes, a quarter into the batch."""
-    count, square = rule.scales[:n_hot, COUNT], rule.scales[:n_hot, SQUARE]
+    count, square = rule.scales[:n_hot, N_VALUES], rule.scales[:n_hot, SQUARE]
     counts = np.concatenate([[0, rule.n_rows], count])
     so_far = 1 - 0.75 * problem.n_rows / rule.n_rows
     rates = np.zeros((len(counts), 2 * problem.width))  # G is added up whole
