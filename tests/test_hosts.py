@@ -325,6 +325,30 @@ def test_a_damaged_cache_is_compiled_again(own_rule, tmp_path):
     assert own_rule() == "11 False"
 
 
+def test_a_cache_that_has_become_read_only_is_still_read(tmp_path):
+    work = "from hogwild.data import validation; validation.as_matrix(np.eye(2), 1)"
+    refuse = "import tempfile; tempfile.TemporaryFile = lambda **_: open('/', 'w'); "  # root too
+    first, second = (COMPILES.format(folder=str(ROOT), work=how + work) for how in ("", refuse))
+    assert int(run_python(first, NUMBA_CACHE_DIR=str(tmp_path))) > 0
+    assert int(run_python(second, NUMBA_CACHE_DIR=str(tmp_path))) == 0
+
+
+def test_a_terminal_is_told_of_compiling_once_and_the_clock_stands_still(tmp_path):
+    code = """
+        import io, sys, numpy as np
+        from hogwild.data import validation
+        from hogwild.kernels import waiting
+        class Terminal(io.StringIO):
+            isatty = lambda self: True
+        sys.stderr = Terminal()
+        for dtype in "f4", "f8":
+            validation.as_matrix(np.eye(2, dtype=dtype), 1)
+        print(sys.stderr.getvalue().count("compiling"), waiting._seconds.get() > 0)
+    """
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["1", "True"]
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["0", "False"]
+
+
 def test_nowhere_to_write(install):
     # Files in place of the folders stop root too, as permissions would not.
     for folder in list(install.glob("hogwild/**/")):

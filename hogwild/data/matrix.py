@@ -59,7 +59,7 @@ class Matrix(NamedTuple):
 
     @property
     def row_length(self) -> float:
-        return len(self.values) / max(self.n_rows, 1)
+        return len(self.values) / (len(self.indptr) - 1 or 1)
 
     @property
     def row_cost(self) -> float:

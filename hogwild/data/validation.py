@@ -12,13 +12,14 @@ from hogwild.kernels.lanes import load, store
 
 MAX_FEATURES = 2**31 - 1
 _SORT_BELOW = 10  # columns per non-zero
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _OUTSIDE, _NOT_FINITE, _UNSORTED, _REPEATED, _ZERO = range(5)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """A contiguous view. Writable and read-only arrays would each be compiled for."""
     view = np.ascontiguousarray(array).view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -39,6 +40,8 @@ def csr(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, n_columns: 
 
 def _floats(values: np.ndarray) -> np.ndarray:
     """Values in the narrowest float that holds them exactly."""
+    if values.dtype in _FLOATS:
+        return values
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     narrow = np.can_cast(values.dtype, np.float32) or (

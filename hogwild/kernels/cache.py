@@ -20,6 +20,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import bytecode, caching
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import NumbaPickler
 
@@ -52,33 +53,45 @@ def _classes(kinds: Any) -> Iterator[type]:
 class KernelCache(caching.FunctionCache):
     """A file holds a digest of the kernel's sources and of the code, and then the code."""
 
+    def __init__(self, function: Any) -> None:
+        self._py_func, self._cache_path = function, None
+        with contextlib.suppress(RuntimeError):  # no folder is writable
+            super().__init__(function)
+        # Numba would pass over a folder that is read-only, as in an image that root has warmed.
+        named = numba.config.CACHE_DIR
+        locator = caching.UserProvidedCacheLocator if named else caching.InTreeCacheLocator
+        first = locator(function, function.__code__.co_filename).get_cache_path()
+        self._folders = dict.fromkeys([first, self._cache_path or first])
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # Numba would also import all that only compiling needs
         classes = list(_classes(signature))
         # Stale, damaged, absent or unreadable: the answer to each is to compile.
-        with contextlib.suppress(Exception):
-            sources = fingerprint([self._py_func, *classes])
-            content = self._file(signature, context.codegen()).read_bytes()
-            digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-            if sources and digest == _digest(sources, code):
-                return self._impl.rebuild(context, _loads(code, classes))
+        for folder in self._folders:
+            with contextlib.suppress(Exception):
+                sources = fingerprint([self._py_func, *classes])
+                content = Path(folder, self._file_name(signature, context.codegen())).read_bytes()
+                digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+                if sources and digest == _digest(sources, code):
+                    return CompileResult._rebuild(context, *_loads(code, classes))
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         classes = list(_classes(signature))
         sources = fingerprint([self._py_func, *classes])
-        if not sources or result.library.has_dynamic_globals:
+        if not (sources and self._cache_path) or result.library.has_dynamic_globals:
             return
-        code = _dumps(self._impl.reduce(result), classes)
+        code = _dumps(result._reduce(), classes)
         with contextlib.suppress(OSError):  # a full disk must not fail a fit
             self._impl.locator.ensure_cache_path()
-            with self._cache_file._open_for_write(self._file(signature, result.codegen)) as file:
+            path = Path(self._cache_path, self._file_name(signature, result.codegen))
+            with self._cache_file._open_for_write(path) as file:
                 file.write(_digest(sources, code) + code)
 
-    def _file(self, signature: Any, codegen: Any) -> Path:
+    def _file_name(self, signature: Any, codegen: Any) -> str:
         key = signature, list(_classes(signature)), codegen.magic_tuple(), numba.config.BOUNDSCHECK
         name = hashlib.sha256(repr((key, sys.implementation.cache_tag)).encode()).hexdigest()[:20]
-        return Path(self._cache_path, f"{self._py_func.__name__}-{name}.nbc")
+        return f"{self._py_func.__name__}-{name}.nbc"
 
 
 def _digest(sources: str, code: bytes) -> bytes:

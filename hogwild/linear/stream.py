@@ -47,9 +47,18 @@ class Lesson(NamedTuple):
         _put_rows(self.stream.moments, self.features, self.moments)
 
 
+def _take_rows(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`array[places]`, with any vectors on whole cache lines."""
+    if array.ndim < 3:
+        return array.take(places, axis=0)
+    raw = np.empty(len(places) * array.strides[0] + lanes.CACHE_LINE, np.uint8)
+    shape, offset = (len(places), *array.shape[1:]), -raw.ctypes.data % lanes.CACHE_LINE
+    return array.take(places, 0, np.ndarray(shape, array.dtype, raw, offset), "clip")
+
+
 def _put_rows(array: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
     """`array[places] = rows`, but several times as fast, as each row moves as one item."""
-    item = np.dtype((np.void, rows.strides[0]))
+    item = f"V{rows.strides[0]}"
     np.frombuffer(array, item).put(places, np.frombuffer(rows, item))
 
 
@@ -118,7 +127,7 @@ class Stream:
         problem = replace(problem, examples=problem.examples._replace(matrix=matrix))
 
         moments = self.moments.take(features, axis=0)
-        table = self.table.take(np.concatenate([_GLOBALS, N_GLOBALS + features]), axis=0)
+        table = _take_rows(self.table, np.concatenate([_GLOBALS, N_GLOBALS + features]))
         if (
             problem.is_regression
             and self.n_rows == 0
