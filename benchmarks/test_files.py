@@ -4,6 +4,7 @@ import importlib.util
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import hogwild
 from benchmarks import generators, peers
 from benchmarks.race import search
 from benchmarks.task import Task
-from benchmarks.timing import COMMAND, measure, seconds, shell, steady, times
+from benchmarks.timing import COMMAND, measure, once, seconds, shell, steady, times
 
 SAMPLE = Path(__file__).parents[1] / "data/wordnet.train.svm"
 
@@ -89,13 +90,18 @@ def test_whole_process(text_file, ours, record, tmp_path):
     return record("other", row)
 
 
+@pytest.mark.parametrize("shape", ["wide", "narrow"])
+def test_cold_start(record, tmp_path, shape):
+    command = sys.executable, "-m", "benchmarks.cold_start", shape
+    fits = json.loads(shell(*command, NUMBA_CACHE_DIR=str(tmp_path)))
+    for what, elapsed in ("the first fit", fits[0]), ("six kinds of fit", sum(fits)):
+        record("start", {"what": f"{what}, {shape} data, empty cache", "time": seconds(elapsed)})
+
+
 def test_start_up(ours, record, tmp_path):
     train = [*COMMAND, "train", SAMPLE, "-o", tmp_path / "model", "--json"]
-    first = json.loads(shell(*train, NUMBA_CACHE_DIR=str(tmp_path)))["seconds"]
-    record(
-        "start",
-        {"what": "the first fit of a new install, compiling included", "time": seconds(first)},
-    )
+    first, _ = once(lambda: shell(*train, NUMBA_CACHE_DIR=str(tmp_path)))
+    record("start", {"what": "`hogwild train` on the sample, empty cache", "time": seconds(first)})
     record(
         "start",
         {

@@ -20,9 +20,14 @@ from hogwild.kernels import threads
 
 # A loss for each family of kernels, and its number of classes.
 _PROBLEMS = ("log_loss", 3), ("hinge", 3), ("log_loss", 2), ("hinge", 2), ("squared_error", 0)
-# Weights are float64 in a small fit and float32 in a large one, where threads may share a tail.
-_SMALL, _LARGE, _ROW_LENGTH = 1000, 40_000, 40
-_PLANS = ["--hot-features", "100"], ["--hot-features", "100000"]
+# Rows, columns, and the options of each fit. Weights are float64 in a small fit, and float32 in a
+# large one, where threads may share a tail.
+_SHAPES = [
+    (1000, 20, [["--solver", "newton"]]),
+    (1000, 5000, [[]]),
+    (30_000, 20_000, [["--hot-features", "100"], ["--hot-features", "10000000"]]),
+]
+_ROW_LENGTH = 40
 
 
 def warm() -> None:
@@ -43,27 +48,14 @@ def _practise(loss: str, n_classes: int, kind: str) -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "rows.csv" if kind == "table" else "rows.svm"), f"{folder}/model"
-        train = [
-            "train",
-            data,
-            "-o",
-            model,
-            "--loss",
-            loss,
-            "--test",
-            data,
-            "--alphas",
-            "1e-3,1e-4",
-        ]
         options = ["-j", "2", "--dtype", "float32" if kind == "table" else kind]
-        train += ["--label", "label"] if kind == "table" else []
-        for n_rows, plans in (_SMALL, [[]]), (_LARGE, _PLANS):
-            _write(data, n_rows, n_classes, n_columns=n_rows // 2)
+        train = ["train", data, "-o", model, *options, "--loss", loss, "--alphas", "1e-3,1e-4"]
+        train += ["--max-iter", "3", *(["--label", "label"] if kind == "table" else [])]
+        for n_rows, n_columns, plans in _SHAPES:
+            _write(data, n_rows, n_classes, n_columns)
             for plan in plans:
-                _command(*train, *options, *plan)
+                _command(*train, *plan)
             _command("predict", model, data, *options)
-            _write(data, n_rows, n_classes, n_columns=_ROW_LENGTH * 2)
-            _command(*train, *options, "--solver", "newton")
 
 
 def _command(*arguments: object) -> None:
