@@ -61,9 +61,10 @@ class Layout:
 
 def _most_threads(n_terms: int, term_cost: float, resources: Resources) -> int:
     """The threads that were asked for by number, or else as many as there is work for."""
-    n_threads, cost = resources.n_workers or resources.real_threads, n_terms * term_cost
+    cost = n_terms * term_cost
     if resources.mode == "serial" or (cost < _WORTH_SHARING and not resources.is_exact):
         return 1
+    n_threads = resources.n_workers or resources.real_threads
     if not resources.is_exact:
         n_threads = threads.threads_for(cost, n_threads)
     return max(1, min(n_threads, n_terms // costs.TERMS_PER_THREAD))
