@@ -137,17 +137,25 @@ def _sample(matrix: Matrix) -> np.ndarray:
     return order.listed(rows) if rows.length < matrix.n_rows else columns.EVERY_ROW
 
 
-def workload(matrix: Matrix, share: np.ndarray, width: int = 1) -> Workload:
-    """A matrix's rows as terms. `width` is 1 for a weight a column, and else 2 for each vector."""
+def workload(matrix: Matrix, share: np.ndarray, width: int = 1, floats: int = 0) -> Workload:
+    """A matrix's rows as terms. `width` is 1 for a weight a column, and else 2 for each vector.
+
+    A column that holds more than its weights gives its size in `floats` of four bytes.
+    """
     vectors = width // 2
-    floats = max(vectors * lanes.LANES, 1)
+    floats = floats or max(vectors * lanes.LANES, 1)
     return Workload(matrix.n_rows, matrix.row_cost * (1 + vectors), share, floats)
 
 
 def arrange(
-    matrix: Matrix, weights: np.ndarray, resources: Resources, width: int = 1, ordered: bool = False
+    matrix: Matrix,
+    weights: np.ndarray,
+    resources: Resources,
+    width: int = 1,
+    ordered: bool = False,
+    floats: int = 0,
 ) -> Layout:
-    """Plan a fit, with `width` as in `workload`. At most the indices are copied.
+    """Plan a fit, with `width` and `floats` as in `workload`. At most the indices are copied.
 
     With `ordered`, the hottest columns come first already, and nothing is copied.
     """
@@ -158,7 +166,7 @@ def arrange(
     if matrix.indices is None and resources.hot_features not in (0, "auto"):
         resources = replace(resources, hot_features=matrix.n_columns)
     statistics = columns.describe(matrix, n_threads, weights, _sample(matrix))
-    plan = plan_for(workload(matrix, statistics.share, width), resources)
+    plan = plan_for(workload(matrix, statistics.share, width, floats), resources)
     ranking = None if ordered else hot_first(statistics.share, plan.n_hot)
     if ranking is not None:
         matrix = columns.renumbered(matrix, ranking, n_threads, in_place=origin is not None)

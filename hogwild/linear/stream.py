@@ -220,7 +220,8 @@ def _arranged(
         matrix, features = columns.compacted(matrix, problem.n_threads)
         plan = planner.without_replicas(matrix.n_rows, problem.row_cost, resources)
     else:
-        layout = planner.arrange(matrix, NO_WEIGHTS, resources, 2 * problem.width)
+        floats = 2 * int(np.prod(adagrad.row_shape(problem.n_outputs)))  # the table is float64
+        layout = planner.arrange(matrix, NO_WEIGHTS, resources, 2 * problem.width, floats=floats)
         matrix, features, plan = layout.matrix, layout.origin, layout.plan
     return matrix, np.arange(matrix.n_columns) if features is None else features, plan
 
