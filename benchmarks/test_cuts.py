@@ -30,9 +30,9 @@ def minimum_cut(n_nodes, ends, forward, backward, if_one, if_zero):
 
 
 def peer_cut(edges, costs):
-    """PyMaxflow's energy, with its graph building."""
+    """PyMaxflow's energy, and the time of its solve alone."""
     ends = edges.row, edges.col
-    return minimum_cut(len(costs), ends, edges.data, edges.data, costs[:, 1], costs[:, 0])[1]
+    return minimum_cut(len(costs), ends, edges.data, edges.data, costs[:, 1], costs[:, 0])[1:]
 
 
 def expansion(edges, costs):
@@ -80,13 +80,9 @@ def test_cuts(ours, record, data):
         return
     edges = sparse.triu(adjacency, 1).tocoo()
     if costs.shape[1] == 2:
-        runs = [
-            minimum_cut(
-                len(costs), (edges.row, edges.col), edges.data, edges.data, costs[:, 1], costs[:, 0]
-            )
-            for _ in range(2)
-        ]
-        name, peer, energy = "PyMaxflow's solve", Timing([run[2] for run in runs]), runs[0][1]
+        wholes, runs = zip(*(once(lambda: peer_cut(edges, costs)) for _ in range(2)), strict=True)
+        peer, energy = Timing(solve for _, solve in runs), runs[0][0]
+        name = f"PyMaxflow: {Timing(wholes)} with its graph building; its solve"
     else:
         name, (peer, energy) = "alpha-expansion", measure(lambda: expansion(edges, costs), 1)
     assert cut.lower_bound <= energy * (1 + 1e-9)
@@ -108,7 +104,7 @@ def race_two_labels(adjacency, costs, fixed):
     runs = []
     for _ in range(ROUNDS):
         ours, cut = once(lambda: hogwild.graph_cut(adjacency, costs, fixed=fixed))
-        theirs, energy = once(lambda: peer_cut(edges, terminals))
+        theirs, (energy, _) = once(lambda: peer_cut(edges, terminals))
         assert cut.lower_bound <= energy * (1 + 1e-9)
         assert cut.energy <= energy * 1.001
         runs.append((ours, theirs))
