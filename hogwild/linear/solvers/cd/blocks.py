@@ -14,9 +14,10 @@ from hogwild.kernels.lanes import load, store
 from hogwild.linear.solvers.newton import products
 
 _ROWS = 32  # for each column, in a sample that shows a Hessian to within about a third
-_PIVOTING = 5  # solving the core costs its size cubed, over this
-_PASSES, _FIXED_COST = 0.5, 1e6  # that the core's Hessian may cost: fewer turns against dearer ones
-WHOLE = 8  # how much more it may cost with all columns, or with all rows, which save many turns
+_PIVOTING = 2  # solving the core costs about its size cubed, over this
+# What the core may cost an epoch, in passes: fewer turns against dearer ones. With all columns in
+# it there are no turns at all, which is worth more, and a few milliseconds besides.
+_PART, _WHOLE, _FIXED_COST = 0.5, 8, 1e7
 
 
 class Blocks(NamedTuple):
@@ -24,23 +25,24 @@ class Blocks(NamedTuple):
     tail: Matrix  # transposed: its rows are columns of X
     origin: np.ndarray  # the number in X of each column: the core's, and then the tail's
     typical: np.ndarray  # the mean square of each core column's non-zeros
+    gram: products.Gram  # of the core
     sampled: float  # how many rows the core's Hessian can afford
 
 
 def split(matrix: Matrix, columns: Columns, n_threads: int) -> Blocks:
     """Copies X, unless it is all core."""
-    budget = _PASSES * matrix.cost + _FIXED_COST
-    size = matrix.n_columns
+    size, budget = matrix.n_columns, _WHOLE * matrix.cost + _FIXED_COST
     per_row = min(products.gram_row_costs(size, matrix.row_length**2))
-    if max(size**3 / _PIVOTING, per_row * min(_ROWS * size, matrix.n_rows)) <= WHOLE * budget:
+    if max(size**3 / _PIVOTING, per_row * min(_ROWS * size, matrix.n_rows)) <= budget:
         origin, core = np.arange(size), matrix
         tail = validation.csr(np.zeros(1), np.zeros(0, np.int32), matrix.values[:0], matrix.n_rows)
     else:
+        budget = _PART * matrix.cost
         fullest, per_row = _fullest(columns.share, matrix.n_rows, budget)
         core, tail, origin = _copy(matrix, fullest, n_threads)
     own = columns.take(origin[: core.n_columns])
     typical = own.mean_square / np.maximum(own.share, 1 / own.n_rows)
-    return Blocks(core, tail, origin, typical, max(budget / per_row, _ROWS * core.n_columns))
+    return Blocks(core, tail, origin, typical, products.Gram(core, n_threads), budget / per_row)
 
 
 def _fullest(share: np.ndarray, n_rows: int, budget: float) -> tuple[np.ndarray, float]:
@@ -50,7 +52,7 @@ def _fullest(share: np.ndarray, n_rows: int, budget: float) -> tuple[np.ndarray,
     fullest = fullest[np.argsort(-share[fullest], kind="stable")]
     sizes = np.arange(1, most + 1)
     per_row = np.minimum(*products.gram_row_costs(sizes, 1 + np.cumsum(share[fullest]) ** 2))
-    size = np.count_nonzero(np.minimum(_ROWS * sizes, n_rows) * per_row <= budget)
+    size = max(np.count_nonzero(np.minimum(_ROWS * sizes, n_rows) * per_row <= budget), 1)
     return fullest[:size], per_row[size - 1]
 
 

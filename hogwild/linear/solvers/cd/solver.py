@@ -15,11 +15,11 @@ from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.loop import Reading
 from hogwild.engine.plan import Plan
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.kernels import sums, threads
+from hogwild.kernels import threads
 from hogwild.linear import certificate
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.solvers.base import LinearSolver, reading
-from hogwild.linear.solvers.cd.blocks import WHOLE, Blocks
+from hogwild.linear.solvers.cd.blocks import Blocks
 from hogwild.linear.solvers.cd.lasso import Lasso
 from hogwild.linear.solvers.cd.step import ColumnStep
 from hogwild.linear.solvers.newton import products, smooth
@@ -27,6 +27,7 @@ from hogwild.linear.solvers.newton import products, smooth
 _ARMIJO, _MAX_HALVINGS = 0.1, 40
 _FLATTEST = 1e-6  # of the mean curvature, so that a column of flat rows takes a finite step
 _NEAR = 0.8  # of l1: the pull from which a column may well leave 0 during an epoch
+_STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
 _RIDGE = 1e-8  # of the Hessian's diagonal: pivots on collinear columns keep half their digits
 
 
@@ -83,9 +84,9 @@ class CoordinateDescent(LinearSolver):
         return products.transposed(self._blocks.core, forces[:, None], self.problem.n_threads)[:, 0]
 
     def _penalty(self, weights: np.ndarray) -> float:
-        intercept, (total, squares) = weights[self._size], sums.norms(weights, 0.0, 1)
-        problem = self.problem
-        return problem.l1 * (total - abs(intercept)) + problem.l2 * (squares - intercept**2) / 2
+        sizes = np.abs(weights)
+        sizes[self._size] = 0
+        return self.problem.l1 * sizes.sum() + self.problem.l2 * (sizes @ sizes) / 2
 
     def _take_stock(self) -> None:
         """Find the duals, the columns' part of their gap, and the working set."""
@@ -96,8 +97,10 @@ class CoordinateDescent(LinearSolver):
             masses = (np.abs(self._forces).sum() + np.array([1, -1]) * self._forces.sum()) / 2
             self._duals = slopes * certificate.by_sign(masses).take(slopes < 0)
         forces = self._shares * self._duals
-        on_tail = products.times(self._blocks.tail, forces[:, None], problem.n_threads)[:, 0]
-        pulls = np.concatenate([self._on_core(forces)[:-1], [0.0], on_tail])
+        pulls = np.append(self._on_core(forces)[:-1], 0.0)
+        if self._blocks.tail.n_rows:
+            on_tail = products.times(self._blocks.tail, forces[:, None], problem.n_threads)
+            pulls = np.append(pulls, on_tail)
         sizes = np.abs(pulls)
         self._working = np.flatnonzero(
             ((sizes > _NEAR * problem.l1) | (self._weights != 0))[self._tail]
@@ -152,21 +155,22 @@ class CoordinateDescent(LinearSolver):
 
     def _lasso_for(self, curvatures: np.ndarray) -> Lasso:
         """The core's problem, with a Hessian from a sample of the rows."""
-        problem, core, n_rows = self.problem, self._blocks.core, self.problem.n_rows
-        wanted = n_rows if WHOLE * self._wanted > n_rows else int(self._wanted)
-        if wanted == self._n_sampled and np.array_equal(curvatures, self._bent):
+        problem, n_rows = self.problem, self.problem.n_rows
+        wanted, total = int(min(self._wanted, n_rows)), curvatures.sum()
+        # Turns make up for a Hessian that is a little stale. A single step cannot.
+        allowed = _STALE * total if len(self._working) else 0.0
+        if wanted == self._n_sampled and np.abs(curvatures - self._bent).sum() <= allowed:
             return self._lasso
         self._n_sampled, self._bent = wanted, curvatures
         diagonal = np.append(np.full(self._size, problem.l2), 0.0) + 1e-150
         if wanted < n_rows:
             # Rows are drawn by their curvature, and then all count the same.
-            total = curvatures.sum()
             draws = (np.arange(wanted) + self._rng.random(wanted)) * (total / wanted)
             rows = np.searchsorted(np.cumsum(curvatures)[:-1], draws)
             curvatures = np.bincount(rows, minlength=n_rows) * (total / wanted)
             # One more row for each column, as the sample may show columns more alike than they are.
             diagonal[:-1] += self._blocks.typical * (total / wanted)
-        hessian = products.Gram(core, problem.n_threads)(curvatures)
+        hessian = self._blocks.gram(curvatures)
         hessian[np.diag_indices(len(hessian))] += diagonal + _RIDGE * hessian.diagonal()
         size = self._size + problem.fit_intercept
         self._lasso = Lasso(hessian[:size, :size], problem.l1 * (np.arange(size) < self._size))

@@ -66,6 +66,7 @@ class Gram:
         self._matrix, self._size = matrix, matrix.n_columns + 1
         expanded, paired = _gram_costs(matrix)
         self._cost, self._expand = min(expanded, paired), expanded < paired
+        self._lower = np.tri(self._size * self._expand, dtype=bool)
         self._n_copies = sums.affordable_copies(self._cost, self._size**2 // 4, n_threads)
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
@@ -81,7 +82,8 @@ class Gram:
             task = _Paired(matrix, weights, totals.reshape(n_copies, padded, padded))
         threads.run(task, matrix.n_rows, n_copies, self._cost)
         half = lanes.unpack(sums.add_up(totals), size)[:size]
-        half = np.tril(half) if self._expand else half
+        if self._expand:
+            return np.where(self._lower, half, half.T)
         whole = half + half.T
         np.fill_diagonal(whole, half.diagonal())
         return whole
