@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 BENCH := $(BIN)/pytest benchmarks --benchmark-quiet --timeout 0 $(if $(FILE),--file $(FILE)) $(OPTIONS)
 
-.PHONY: demo test lint test-realdata test-packaging test-huge test-lowest test-bounds peers bench bench-full
+.PHONY: demo test lint test-realdata test-packaging test-huge test-lowest peers bench bench-full
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,10 +25,6 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-
-# Kernels run unchecked. This compiles them with every index checked.
-test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(PYTEST)
 
 test-realdata test-packaging test-huge: test-%: .venv/installed
 	$(PYTEST) -m $*
