@@ -52,7 +52,7 @@ def _fullest(share: np.ndarray, n_rows: int, budget: float) -> tuple[np.ndarray,
     fullest = fullest[np.argsort(-share[fullest], kind="stable")]
     sizes = np.arange(1, most + 1)
     per_row = np.minimum(*products.gram_row_costs(sizes, 1 + np.cumsum(share[fullest]) ** 2))
-    size = max(np.count_nonzero(np.minimum(_ROWS * sizes, n_rows) * per_row <= budget), 1)
+    size = int(np.count_nonzero(np.minimum(_ROWS * sizes, n_rows) * per_row <= budget)) or 1
     return fullest[:size], per_row[size - 1]
 
 

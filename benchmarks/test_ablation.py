@@ -1,4 +1,4 @@
-"""What each of SDCA's rules is worth: `python -m benchmarks.ablation [RULE ...]`.
+"""What each of SDCA's rules is worth: `make bench-full ONLY=ablation`.
 
 A rule is switched off by giving its constants a neutral value. Work is counted, not timed, so the
 figures repeat: passes over the rows, passes over the columns, and Python's share of each epoch.
@@ -6,14 +6,14 @@ figures repeat: passes over the rows, passes over the columns, and Python's shar
 
 import contextlib
 import functools
-import sys
+import os
+import statistics
 import warnings
 from collections import Counter
 from unittest import mock
 
 import numpy as np
-from joblib import Memory
-from tabulate import tabulate
+import pytest
 
 import hogwild
 from benchmarks import corpora, generators
@@ -56,7 +56,6 @@ BINARY, MANY = list(SETS)[:5], list(SETS)[5:]
 
 
 @functools.cache
-@Memory("build/corpora", verbose=0).cache
 def load(name):
     return SETS[name]() if name in SETS else corpora.svmlight(name)
 
@@ -79,6 +78,7 @@ def problems():
         yield "L2, other C", name, "squared_hinge", 1, {"C": 0.03}
         yield "L1", name, "log_loss", 1, {"penalty": "l1", "alpha": 1e-4, **ALONE}
         yield "L1", name, "squared_error", 1, {"penalty": "elasticnet", "alpha": 1e-3, **ALONE}
+    for name in "text-like", "click-like", "flights":
         for loss, n_workers in ("hinge", 64), ("log_loss", 64), ("squared_error", 2):
             yield "simulated", name, loss, n_workers, {"C": 1}
     for name in MANY:
@@ -143,15 +143,17 @@ def run(patches):
         return np.array([measure(*problem[1:]) for problem in problems()])
 
 
-def main(names):
-    groups, usual = np.array([problem[0] for problem in problems()]), run({})
-    headings, rows = list(dict.fromkeys(groups)), []
-    for name in names or RULES:
-        ratios = np.log(run(RULES[name]) / usual)
-        means = [np.exp(ratios[groups == group].mean()) for group in headings]
-        rows.append([name, *means, np.exp(ratios.max())])
-    print(tabulate(rows, ["without", *headings, "worst"], "github", floatfmt=".2f"))
+@pytest.fixture(scope="module")
+def usual(request):
+    if not request.config.getoption("--full") or "HOGWILD_DATA" not in os.environ:
+        pytest.skip("needs --full and the public data")
+    return run({})
 
 
-if __name__ == "__main__":
-    main(sys.argv[1:])
+@pytest.mark.parametrize("rule", RULES)
+def test_ablation(record, usual, rule):
+    groups = np.array([problem[0] for problem in problems()])
+    ratios = run(RULES[rule]) / usual
+    means = {group: statistics.geometric_mean(ratios[groups == group]) for group in groups.tolist()}
+    cells = {name: f"{ratio:.2f}" for name, ratio in {**means, "worst": ratios.max()}.items()}
+    record("ablation", {"without": rule, **cells})
