@@ -5,6 +5,7 @@ need thousands. Newton's method costs more, but about the same whatever the data
 with whichever should be cheaper, and turns to Newton's method once it has spent what that would.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,7 +58,9 @@ def choose(
     rng: np.random.Generator,
     start: np.ndarray | None,
     duals: np.ndarray | None = None,
+    by_column: Callable[[], blocks.Blocks] | None = None,
 ) -> LinearSolver:
+    """Fits of one X can share `by_column`, from `lazy_blocks`."""
     tol = request.tol
 
     def sdca(problem: Problem, start: np.ndarray | None) -> LinearSolver:
@@ -84,7 +87,8 @@ def choose(
     budget = math.inf if layout.plan.simulated else cost.expected(problem)
     loss, may_copy = problem.loss, len(problem.matrix.values) <= _MAX_COPIED
     if problem.l1 and loss.smoothing and not loss.couples_outputs and may_copy:
-        first = _coordinate_descent(problem, layout, rng, start, tol)
+        parts = (by_column or lazy_blocks(problem, layout))()
+        first = _coordinate_descent(problem, parts, layout, rng, start, tol)
         return _Handover(first, _L1_PATIENCE * budget, newton)
     if math.isinf(budget):
         return dual()
@@ -99,15 +103,19 @@ def _sdca_cost(problem: Problem, epochs: int, passes: float) -> float:
     return 2 * passes * problem.row_cost * problem.n_rows + epochs * _EPOCH_OVERHEAD
 
 
+def lazy_blocks(problem: Problem, layout: Layout) -> Callable[[], blocks.Blocks]:
+    """The copy of X that coordinate descent needs, made on first use."""
+    return functools.cache(lambda: blocks.split(problem.matrix, layout.columns, problem.n_threads))
+
+
 def _coordinate_descent(
     problem: Problem,
+    parts: blocks.Blocks,
     layout: Layout,
     rng: np.random.Generator,
     start: np.ndarray | None,
     tol: float | None,
 ) -> LinearSolver:
-    parts = blocks.split(problem.matrix, layout.columns, problem.n_threads)
-
     def solver(problem: Problem, start: np.ndarray | None) -> LinearSolver:
         return CoordinateDescent(problem, parts, layout.plan, rng, start)
 

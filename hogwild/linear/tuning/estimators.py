@@ -18,7 +18,6 @@ from hogwild.kernels import host
 from hogwild.linear.base import LinearModel, Prepared
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.linear.objective import Problem
-from hogwild.linear.solvers import choice
 from hogwild.linear.tuning import folds, gram, grid
 from hogwild.linear.tuning.scores import HeldOut
 from hogwild.linear.tuning.search import Split, search
@@ -53,9 +52,10 @@ class _Tuned(LinearModel):
         with self._unchanged_on_error(), host.one_blas_thread():
             data = self._prepare(X, y, sample_weight, rng)
             problem = self._problem(data.layout.matrix, data.encoded)
+            solvers = folds.Solvers(self._request(), problem, data.layout, rng)
             splits = [
                 Split(
-                    self._fold(problem, train, data, rng).fit,
+                    _fold(problem, train, solvers).fit,
                     HeldOut(problem, test, data.encoded).score,
                     self._judge(X, y, sample_weight, data, test),
                     len(test),
@@ -70,8 +70,7 @@ class _Tuned(LinearModel):
             with progress.counting("choosing alpha", "fit") as count:
                 self.alpha_, self.alphas_, self.scores_ = search(splits, alphas, count)
             del splits  # and their models
-            problem = folds.at(problem, self.alpha_)
-            solver = choice.choose(self._request(), problem, data.layout, rng, None)
+            solver = solvers.new(folds.at(problem, self.alpha_), self.tol)
             self._solve(solver, progress, data.features, data.offset)
         return self
 
@@ -83,14 +82,6 @@ class _Tuned(LinearModel):
         own = {"alphas", "cv", "scoring", "alpha_", "alphas_", "scores_"}
         vars(plain).update({name: item for name, item in vars(self).items() if name not in own})
         return plain
-
-    def _fold(
-        self, problem: Problem, rows: np.ndarray, data: Prepared, rng: np.random.Generator
-    ) -> folds.Fold | gram.GramFold:
-        request = self._request()
-        if request.solver in ("auto", "newton") and gram.suits(problem):
-            return gram.GramFold(folds.among(problem, rows))
-        return folds.Fold(problem, rows, data.layout, request, rng)
 
     def _judge(
         self, X: Any, y: Any, sample_weight: Any, data: Prepared, rows: np.ndarray
@@ -108,6 +99,12 @@ class _Tuned(LinearModel):
             return scoring(judged, _rows_of(X, rows), _rows_of(y, rows), **options)
 
         return judge
+
+
+def _fold(problem: Problem, rows: np.ndarray, solvers: folds.Solvers) -> folds.Fold | gram.GramFold:
+    if solvers.request.solver in ("auto", "newton") and gram.suits(problem):
+        return gram.GramFold(folds.among(problem, rows))
+    return folds.Fold(problem, rows, solvers)
 
 
 def _rows_of(data: Any, rows: np.ndarray) -> Any:

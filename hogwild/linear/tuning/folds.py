@@ -10,6 +10,7 @@ from hogwild.engine.planner import Layout
 from hogwild.engine.progress import Progress
 from hogwild.linear.objective import Problem
 from hogwild.linear.solvers import choice
+from hogwild.linear.solvers.base import LinearSolver
 
 # Held-out scores settle long before the gap closes. Times `tol`, and the most that it gives.
 _ROUGHNESS, _ROUGHEST = 30, 0.03
@@ -29,30 +30,44 @@ def among(problem: Problem, rows: np.ndarray) -> Problem:
     return replace(problem, examples=examples)
 
 
-class Fold:
+class Solvers:
+    """Makes the solvers of one X, which share its plan, its statistics and any copy by column."""
+
     def __init__(
+        self, request: choice.Request, problem: Problem, layout: Layout, rng: np.random.Generator
+    ) -> None:
+        self.request, self._layout, self._rng = request, layout, rng
+        self._by_column = choice.lazy_blocks(problem, layout)
+
+    def new(
         self,
         problem: Problem,
-        rows: np.ndarray,
-        layout: Layout,
-        request: choice.Request,
-        rng: np.random.Generator,
-    ) -> None:
-        self._problem, self._rows, self._layout = problem, rows, layout
-        tol = request.tol and max(request.tol, min(_ROUGHNESS * request.tol, _ROUGHEST))
-        self._request, self._rng = replace(request, tol=tol), rng
+        tol: float | None,
+        start: np.ndarray | None = None,
+        duals: np.ndarray | None = None,
+    ) -> LinearSolver:
+        request = replace(self.request, tol=tol)
+        return choice.choose(
+            request, problem, self._layout, self._rng, start, duals, self._by_column
+        )
+
+
+class Fold:
+    def __init__(self, problem: Problem, rows: np.ndarray, solvers: Solvers) -> None:
+        self._problem, self._rows, self._solvers = problem, rows, solvers
         self._alpha = 0.0
         self._model: np.ndarray | None = None
         self._duals: np.ndarray | None = None
 
     def fit(self, alpha: float) -> np.ndarray:
-        request, duals = self._request, self._duals
+        request, duals = self._solvers.request, self._duals
+        tol = request.tol and max(request.tol, min(_ROUGHNESS * request.tol, _ROUGHEST))
         # As alpha falls, the duals stay under a strong penalty, and fall with it under a weak one.
         if duals is not None:
             duals = duals * min(alpha / self._alpha, 1) ** 0.5
         problem = at(among(self._problem, self._rows), alpha)
-        solver = choice.choose(request, problem, self._layout, self._rng, self._model, duals)
-        loop = Loop(solver, Progress(0), request.tol, request.max_iter, certify=False)
+        solver = self._solvers.new(problem, tol, self._model, duals)
+        loop = Loop(solver, Progress(0), tol, request.max_iter, certify=False)
         loop.run()
         self._alpha, self._model, self._duals = alpha, loop.model, solver.duals
         return self._model
