@@ -65,6 +65,14 @@ def test_splits_and_scores_are_those_of_a_grid_search(cv, scoring):
     np.testing.assert_allclose(ours.coef_, theirs.best_estimator_.coef_, atol=1e-3)
 
 
+def test_many_classes_are_scored_by_their_own_probabilities():
+    X, y = labelled("many")
+    ours = tuned("log_loss", alphas=[1.0], tol=1e-9).fit(X, y)
+    theirs = linear_model.LogisticRegression(C=1 / 200, tol=1e-9)  # 200 rows in each split
+    expected = model_selection.cross_val_score(theirs, X, y, cv=3, scoring="neg_log_loss")
+    np.testing.assert_allclose(ours.scores_[0], expected, atol=1e-4)
+
+
 def labelled(kind):
     X, y = rows(300, 60)
     return X, {

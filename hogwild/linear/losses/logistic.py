@@ -100,6 +100,10 @@ class Softmax(Loss):
     def couples_outputs(self) -> bool:
         return True
 
+    @property
+    def has_probabilities(self) -> bool:
+        return True
+
     def log_probabilities(self, margins: np.ndarray) -> np.ndarray:
         return log_softmax(margins, axis=1)
 
