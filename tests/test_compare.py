@@ -62,4 +62,4 @@ def test_command(tmp_path):
     assert np.isclose(facts["conflicts"]["overlap"], 8000 / facts["conflicts"]["average_degree"])
     assert plot.read_bytes().startswith(b"\x89PNG")
     refused = CliRunner().invoke(cli.hogwild, [*arguments, "--plot", str(tmp_path / "no/a.png")])
-    assert "does not exist" in str(refused.exception) and not refused.stdout
+    assert "folder is missing" in str(refused.exception) and not refused.stdout
