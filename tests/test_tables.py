@@ -103,6 +103,25 @@ def test_no_header_encodings_and_standard_input(table, monkeypatch):
     assert contents(piped) == contents(piped) == (COLUMNS, ["a", "b", "a"])
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cells"),
+    [
+        ("f.tsv", "well, yes, no\ta\n", ["well, yes, no"]),
+        ("f.tsv", '"open\ta\nshut\tb\n', ['"open', "shut"]),
+        ("f.csv", "p|q|r,a\np,b\n", ["p|q|r", "p"]),
+        ("f.csv", '"p; q; r",a\np,b\n', ["p; q; r", "p"]),
+        ("f.csv", "1,5;a\n2,5;b\n", ["1.5", "2.5"]),
+    ],
+)
+def test_marks_in_the_first_row_are_not_the_delimiter(table, name, content, cells):
+    assert contents(table(content, name, header=False, label="2"))[0] == {"1": cells}
+
+
+def test_names_with_marks(table):
+    assert contents(table("y\tprice, net, EUR\na\t1\n", "f.tsv"))[0] == {"price, net, EUR": ["1"]}
+    assert contents(table('y,"net\nprice"\na,1\nb,2\n'))[0] == {"net\nprice": ["1", "2"]}
+
+
 def test_labels_and_weights(table):
     file = table("y,w,t\n=1+1,2,a\n5.0,0.5,b\ne\u0301,0,c\nN\xa0A,1,d\n", weight="w")
     assert contents(file) == ({"t": [*"abcd"]}, ["=1+1", "5", "é", "N A"])
@@ -179,6 +198,7 @@ def test_every_format_gives_the_same_features(tmp_path, monkeypatch):
         ("f.csv", 'y,t\nc,"d\ne,"f" g\nh,i\n', "f.csv, line 2: a quote is not closed"),
         ("f.csv", b"y,t\n" + b"a,b\n" * 99 + b"a,\xe9\n", "f.csv, line 101: the text is not UTF-8"),
         ("f.csv", "y,t\na,1\nb,2\nTotal,3\n", "line 4: the last row, 'Total', seems to sum"),
+        ("f.csv", "\ufeffy,t\na,t\n" * 2, "f.csv, line 3: the header is repeated"),
         ("f.csv", "s,t\nn,a\ny,b\nn,c\n", "no column 'y'"),
         ("f.csv", "y,t\n".encode("utf-16"), "f.csv, line 1: the text is not UTF-8"),
         ("f.csv", "y,t\na," + "b" * 17_000_000, "f.csv, line 2: a cell is over 16,777,216"),
@@ -187,6 +207,7 @@ def test_every_format_gives_the_same_features(tmp_path, monkeypatch):
         ("f.jsonl", '{"y": 1}\n\n{"y": 1,}\n', "f.jsonl, line 3: not JSON"),
         ("f.jsonl", '{"y": 1}\n[1]\n', "f.jsonl, line 2: each line must be a JSON object"),
         ("f.jsonl", '{"y": 1}\n\n{"t": 1}\n', "f.jsonl, line 3: the label"),
+        ("f.jsonl", '{"y": "\\ud83d\\ude00"}\n{"y": "\\ud83d"}', "f.jsonl, line 2: an escape"),
         ("f.txt", CLEAN, "give its format"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
@@ -208,6 +229,8 @@ def test_an_archive_cut_short_is_refused(table):
         table(whole[:-1000], "f.csv.gz").read()
 
 
-def test_other_models_do_not_wait_for_arrow():
-    code = "import sys, hogwild.model_file; print('hogwild.data.features' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], timeout=120).strip() == b"False"
+def test_commands_do_not_wait_for_what_they_may_not_need():
+    code = "import sys, hogwild.cli.training; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], timeout=120, text=True).split()
+    ours = {"hogwild.data.features", "hogwild.data.svmlight", "hogwild.completion"}
+    assert not {*ours, "sklearn.metrics", "sklearn.model_selection"} & set(loaded)

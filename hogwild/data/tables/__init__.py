@@ -64,6 +64,7 @@ class Table:
         path = self.name = os.fspath(path)
         self.format = format or format_of(path)
         self.multilabel, self.unlabelled = multilabel, unlabelled
+        self._has_header = header is True and self.format in ("csv", "tsv")
         if self.format not in FORMATS:
             raise ValueError(f"{self.name}: give its format, as one of {', '.join(FORMATS)}")
         if path == "-" or Path(path).is_fifo():
@@ -76,7 +77,9 @@ class Table:
         with self._explaining():
             if self.format in ("csv", "tsv"):
                 headers = _headers(header, targets if unlabelled else [])
-                marks = delimiter or "\t" * (self.format == "tsv") + DELIMITERS
+                is_tsv = self.format == "tsv"
+                # With no header to tell, a comma in a TSV is part of a cell.
+                marks = delimiter or "\t" * is_tsv + DELIMITERS * (header is True or not is_tsv)
                 self._source = Delimited(file, needed, headers, marks, quoted)
             elif self.format == "jsonl":
                 self._source = JsonLines(file, None if columns is None else needed)
@@ -116,6 +119,8 @@ class Table:
         wanted = dict.fromkeys([*self.columns, *filter(None, [self.label, self.weight])])
         with self._explaining():
             for rows in filter(len, self._source.read(list(wanted))):
+                if self._has_header:
+                    self._refuse_header(rows, first_row)
                 y = self.label and self._labels(rows[self.label].combine_chunks(), first_row)
                 weights = self._weights(rows[self.weight], first_row) if self.weight else None
                 yield Batch(rows.select(self.columns), y, weights, first_row)
@@ -124,6 +129,13 @@ class Table:
             raise ValueError(f"{self.name} has no rows")
         if self.format in ("csv", "tsv") and not self.unlabelled and self.names[0] in wanted:
             self._refuse_total(rows[self.names[0]], first_row - 1)
+
+    def _refuse_header(self, rows: Any, first_row: int) -> None:
+        """That of a second file would be a class of its own, and make categories of numbers."""
+        *others, last = sorted(rows.column_names, key=self.names.index)
+        for row in pc.indices_nonzero(pc.equal(rows[last], last)).to_pylist() if others else []:
+            if all(rows[name][row].as_py().lstrip("\ufeff") == name for name in others):
+                self.refuse(first_row + row, "the header is repeated. Give joined files one by one")
 
     def _refuse_total(self, column: Any, last_row: int) -> None:
         """A spreadsheet's last row of sums would be a class of its own, or a huge outlier."""

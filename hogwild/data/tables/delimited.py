@@ -40,12 +40,17 @@ class Delimited(Source):
         """With `headers`, the file has none. It gets the one that is as wide as it, or numbers."""
         self.file, self.delimiters = file, delimiters
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-        self.n_above, top = self._top(needed if headers is None else [])
-        self.delimiter = max(delimiters, key=lambda mark: len(_fields(top, mark)))
-        self.all_names = fields = _fields(top, self.delimiter)
-        self.width = len(fields)
-        self.has_header = headers is None or (any(map(str.isalpha, top)) and fields in headers)
-        if headers is not None and not self.has_header:
+        head = list(itertools.islice(file.lines(""), _HEAD_ROWS))
+        named = set(needed if headers is None else [])
+        self.n_above = self._n_above(head, named)
+        head = head[self.n_above :]
+        self.delimiter = max(delimiters, key=lambda mark: _merit(head, mark, named))
+        # A name may be wrapped over lines, but a quote that opens a row of data may be a lone one.
+        fields, n_lines = _first_row(head if headers is None else head[:1], self.delimiter)
+        self.all_names, self.width = fields, len(fields)
+        has_header = headers is None or (any(map(str.isalpha, head[0])) and fields in headers)
+        self.n_skipped = self.n_above + n_lines * has_header
+        if headers is not None and not has_header:
             numbers = [str(i + 1) for i in range(self.width)]
             fitting = [names for names in headers or [numbers] if len(names) == self.width]
             if not fitting:
@@ -61,19 +66,18 @@ class Delimited(Source):
             self.quoted = True
             self.quoted = self._head_is_sound()
 
-    def _top(self, needed: list[str]) -> tuple[int, str]:
-        """The header, and how many lines are above it. A title is shorter, and names less."""
-        head = list(itertools.islice(self.file.lines(""), _HEAD_ROWS))
+    def _n_above(self, head: list[str], needed: set[str]) -> int:
+        """How many lines are above the header. A title is shorter, and names less."""
         filled = [(n, line) for n, line in enumerate(head) if line.strip(_BLANKS)]
         if not filled:
             raise ValueError(f"{self.file.name} has no rows")
-        best, most_named, widest = filled[0], 0, 0
+        best, most_named, widest = filled[0][0], 0, 0
         for n, line in filled:
-            names = max(([*filter(None, _fields(line, mark))] for mark in self.delimiters), key=len)
-            n_named = len(set(needed) & set(names))
-            if len(names) > widest and n_named > most_named:
-                best, most_named = (n, line), n_named
-            widest = max(widest, len(names))
+            splits = ([*filter(None, _first_row([line], mark)[0])] for mark in self.delimiters)
+            n_named, width = max((len(needed & set(names)), len(names)) for names in splits)
+            if width > widest and n_named > most_named:
+                best, most_named = n, n_named
+            widest = max(widest, width)
         return best
 
     def _head_is_sound(self) -> bool:
@@ -85,11 +89,10 @@ class Delimited(Source):
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's first line, and its fields. Raises at the first row that is malformed."""
-        n_above = self.n_above + self.has_header
-        lines = itertools.islice(self.file.lines(""), n_above, None)
+        lines = itertools.islice(self.file.lines(""), self.n_skipped, None)
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True)
-        line = n_above + 1
+        line = self.n_skipped + 1
         try:
             for fields in reader:
                 if len(fields) != self.width and "".join(fields).strip():
@@ -97,7 +100,7 @@ class Delimited(Source):
                 fields = fields or [""]  # in one column, an empty line is an empty text
                 if len(fields) == self.width and (any(fields) or not self.file.skips_blanks):
                     yield line, fields
-                line = n_above + reader.line_num + 1
+                line = self.n_skipped + reader.line_num + 1
         except csv.Error as error:
             cause = str(error)
             if cause.startswith("field larger"):
@@ -144,7 +147,7 @@ class Delimited(Source):
             ignore_empty_lines=self.width > 1,
         )
         types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, cells.STRING))
-        skip, rest = self.n_above + self.has_header, b""
+        skip, rest = self.n_skipped, b""
         for block in itertools.chain(archives.blocks(self.file.path, sources.BLOCK), [b""]):
             end = block.rfind(b"\n") + 1
             if block and not end:
@@ -188,7 +191,20 @@ class _NotPlainError(Exception):
     """A row that Arrow should not be trusted with."""
 
 
-def _fields(line: str, delimiter: str) -> list[str]:
-    return [
-        field.strip() for field in next(csv.reader([line[:MAX_CELL_BYTES]], delimiter=delimiter))
-    ]
+def _first_row(lines: list[str], delimiter: str) -> tuple[list[str], int]:
+    """Its fields, and how many lines it takes. Quotes that do not pair up are plain text."""
+    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    try:
+        fields, n_lines = next(reader), reader.line_num
+    except csv.Error:
+        fields, n_lines = lines[0].split(delimiter), 1
+    return [field.strip() for field in fields], n_lines
+
+
+def _merit(head: list[str], delimiter: str, needed: set[str]) -> tuple[int, ...]:
+    """The right delimiter gives the needed names, and splits other lines like the first."""
+    fields = _first_row(head, delimiter)[0]
+    widths = (len(_first_row([line], delimiter)[0]) for line in head[1:])
+    n_alike = sum(width == len(fields) > 1 for width in widths)
+    is_telling = n_alike > 0 and delimiter in "\t;"  # commas in each line may be decimal ones
+    return len(needed & set(fields)), n_alike, is_telling, len(fields)

@@ -13,6 +13,7 @@ from hogwild.data.tables.sources import File, Source, in_blocks
 
 FASTTEXT_LABEL = "label"
 _PREFIX = "__label__"
+_HALF = re.compile("[\ud800-\udfff]")  # of a surrogate pair, which UTF-8 cannot hold
 
 
 class _Lines(Source):
@@ -80,6 +81,8 @@ class JsonLines(_Lines):
             raise ValueError(f"not JSON at character {error.pos + 1} ({error.msg})") from None
         if not isinstance(row, dict):
             raise ValueError("each line must be a JSON object")
+        if ("\\ud" in line or "\\uD" in line) and _HALF.search(json.dumps(row, ensure_ascii=False)):
+            raise ValueError(r"an escape such as \ud83d is only half of a character")
         return _flat(row) if dict in map(type, row.values()) else row
 
 
