@@ -103,6 +103,30 @@ def test_weights_and_metrics_of_two_classes(run):
     assert hogwild.open_store("store").weights.tolist() == frame.w.tolist()
 
 
+def test_truth_values_are_the_same_labels_in_every_format(run):
+    frame = sales().assign(sold=lambda f: f.sold == "yes")
+    frame.to_csv("f.csv", index=False)
+    frame.to_parquet("f.parquet")
+    frame.to_json("f.jsonl", orient="records", lines=True)
+    for data in "f.csv", "f.parquet", "f.csv f.jsonl":
+        report = facts(run, f"train {data} --label sold -o m -c 1 --test f.parquet --test f.csv")
+        assert report["n_classes"] == 2 and report["test"]["accuracy"] > 0.75
+
+
+def test_a_store_of_format_2_still_opens(run):
+    """`convert rows.csv --label y --weight w` made it. Once released, never regenerate it."""
+    folder = ROOT / "tests/fixtures/v2"
+    frame, store = pd.read_csv(folder / "rows.csv"), hogwild.open_store(folder / "rows.store")
+    assert (store.y.tolist(), store.weights.tolist()) == (frame.y.tolist(), frame.w.tolist())
+    stored = facts(run, "train -o m --alpha 0.1 --tol 1e-9", folder / "rows.store")
+    fresh = facts(
+        run, "train -o n --alpha 0.1 --tol 1e-9 --label y --weight w", folder / "rows.csv"
+    )
+    assert stored["objective"] == pytest.approx(fresh["objective"])
+    chances = [hogwild.load_model(name).predict_proba(frame) for name in "mn"]
+    np.testing.assert_allclose(*chances, atol=1e-3)
+
+
 def test_new_rows_need_no_labels(run):
     frame = sales()
     frame.to_csv("f.csv", index=False, header=False)

@@ -45,13 +45,12 @@ class _Classes:
         self.model, classes = model, model.classes_.tolist()
         self.unknown: set[Any] = set()
         known = {label: place for place, label in enumerate(classes)}
-        if model.classes_.dtype == bool:
-            known |= {"false": 0, "true": 1}
+        known = {_truth(label): place for label, place in known.items()} | known
 
         @functools.cache
         def place(label: Any) -> int:
             """A table's labels are strings, whatever type the classes have."""
-            for spelling in label, str(label).removesuffix(".0"), _number(label):
+            for spelling in label, str(label).removesuffix(".0"), _truth(label), _number(label):
                 if spelling in known:
                     return known[spelling]
             self.unknown.add(label)
@@ -63,10 +62,13 @@ class _Classes:
         return np.fromiter(map(self.place, labels), np.intp)
 
 
+def _truth(label: Any) -> Any:
+    """pandas writes True, spreadsheets TRUE, and JSON true."""
+    return word if (word := str(label).lower()) in ("true", "false") else label
+
+
 def _number(label: Any) -> Any:
-    """That which a string spells, or else a key for "True" and "TRUE"."""
-    if label in ("True", "TRUE", "False", "FALSE"):
-        return label.lower()
+    """That which a string spells."""
     for kind in int, float:
         try:
             return kind(label) if isinstance(label, str) else None

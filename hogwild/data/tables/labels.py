@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from hogwild.data.features import cells
 
 LISTS = pa.large_list(cells.STRING)
+_TRUTH = {"true", "false"}
 
 
 def tidy(column: Any) -> Any:
@@ -67,6 +68,8 @@ def _values(distinct: Any, fractions: bool) -> np.ndarray:
         numbers = distinct.cast(pa.float64()).to_numpy()
         if fractions and np.isfinite(numbers).all() and (numbers % 1).any():
             return numbers
+    if len(distinct) > 2 and set((lower := pc.utf8_lower(distinct)).to_pylist()) == _TRUTH:
+        distinct = lower  # as when one file says True, and another true
     return distinct.to_numpy(zero_copy_only=False)
 
 
