@@ -13,9 +13,6 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from hogwild.completion.choices import Choices
-from hogwild.completion.estimator import MatrixCompletion
-from hogwild.completion.trainer import Factors
 from hogwild.data.atomic import replacing
 from hogwild.data.running import Centring
 from hogwild.engine.plan import Plan
@@ -77,9 +74,11 @@ SCHEMAS = {
     "HogwildRegressor": Schema(HogwildRegressor, _LINEAR),
     "HogwildClassifierCV": Schema(HogwildClassifierCV, _CLASSIFIER | _SEARCH),
     "HogwildRegressorCV": Schema(HogwildRegressorCV, _LINEAR | _SEARCH),
-    "MatrixCompletion": Schema(MatrixCompletion, _COMPLETION),
-    "Choices": Schema(Choices, _plain("pairs later")),
-    "Factors": Schema(Factors, _plain("users items user_bias item_bias")),
+    "MatrixCompletion": Schema("hogwild.completion.estimator:MatrixCompletion", _COMPLETION),
+    "Choices": Schema("hogwild.completion.choices:Choices", _plain("pairs later")),
+    "Factors": Schema(
+        "hogwild.completion.trainer:Factors", _plain("users items user_bias item_bias")
+    ),
     "Featurizer": Schema(
         "hogwild.data.features.featurizer:Featurizer",
         _fitted("n_features_in feature_names_in layout vocabulary reading"),

@@ -1,4 +1,4 @@
-"""DATA, in any format, as a matrix and its labels. Only tables wait for Arrow to be imported."""
+"""DATA, in any format, as a matrix and its labels. Only that format's reader is imported."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,6 @@ import numpy as np
 from hogwild.cli import files, options
 from hogwild.data import store
 from hogwild.data.formats import format_of
-from hogwild.data.svmlight.reader import load_svmlight
 
 Options = dict[str, Any]
 # "classes" and "numbers" were asked for. With "either", the labels' own look decides.
@@ -65,6 +64,8 @@ def load(
     if kind == "store":
         made = store.open_store(paths[0])
         return Dataset(made, made.y, made.weights, _featurizer_of(paths[0]))
+    from hogwild.data.svmlight.reader import load_svmlight
+
     with files.opened(paths, quiet) as sources:
         return Dataset(*load_svmlight(sources, None, dtype, bool(reading.get("multilabel"))))
 

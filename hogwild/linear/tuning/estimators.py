@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -89,6 +88,8 @@ class _Tuned(LinearModel):
         """The user's score of a model on some rows."""
         if self.scoring is None:
             return None
+        from sklearn.metrics import check_scoring  # slow to import
+
         scoring, candidate = check_scoring(self, self.scoring), copy.copy(self)
         weights = targets.sample_weights(sample_weight, data.layout.matrix.n_rows)
         options = {"sample_weight": weights[rows]} if len(weights) else {}

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from hogwild.data.targets import Targets
 
@@ -12,8 +11,12 @@ def splits_of(cv: Any, encoded: Targets, groups: Any) -> list[tuple[np.ndarray, 
     """Those of scikit-learn's `cv`, without the rows that have no weight."""
     rows, strata = np.arange(len(encoded.values)), encoded.strata
     counts = encoded.weights > 0 if len(encoded.weights) else np.ones(len(rows), bool)
+    if not isinstance(cv, list):
+        from sklearn.model_selection import check_cv  # slow to import
+
+        cv = check_cv(cv, strata, classifier=strata is not None).split(rows, strata, groups)
     splits = []
-    for parts in check_cv(cv, strata, classifier=strata is not None).split(rows, strata, groups):
+    for parts in cv:
         train, test = (rows[part][counts[part]] for part in parts)
         if strata is not None and len(train):
             train, test = _with_every_class(train, test, strata, counts)
