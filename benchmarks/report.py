@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 RESULTS, DOCS = BUILD / "benchmarks", HERE.parent / "docs"
 PACKAGES = (
     "numba scikit-learn snapml liblinear-multicore cyanure skglm vowpalwabbit svmloader "
-    "fasttext scikit-surprise PyMaxflow dask-ml"
+    "fasttext-numpy2 scikit-surprise PyMaxflow dask-ml"
 )
 QUARTER = (
     "\n- **This run is at quarter size**: most generated sets have a quarter of their full rows."
