@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:column 0 is written")
 def test_train_then_predict(run):
     facts = json.loads(run("train -o m --json --plot curve.png --test", TEST, TRAIN).out)
     model = hogwild.load_model("m")
+    assert facts["loss"] == model.loss == "squared_hinge"
     assert facts["objective"] == pytest.approx(objective(model, *hogwild.load_svmlight(TRAIN)))
     X, y = hogwild.load_svmlight(TEST, model.n_features_in_)
     out, err = run("predict m --json", TEST)

@@ -70,7 +70,7 @@ class _Train(click.Command):
     type=click.Choice(list(CLASSIFICATION | REGRESSION)),
     metavar="LOSS",
     help=f"{', '.join(CLASSIFICATION)} or, for regression, {', '.join(REGRESSION)}.  "
-    "[default: log_loss for a table, hinge for svmlight]",
+    "[default: log_loss for a table, squared_hinge for svmlight]",
 )
 @click.option(
     "--penalty", type=click.Choice(["l2", "l1", "elasticnet", "none"]), help="[default: l2]"

@@ -56,7 +56,7 @@ def refuse_quantities(X: Any, y: np.ndarray, loss_was_chosen: bool) -> None:
     if not loss_was_chosen and uneven and (_is_bell(counts) or _follows_the_features(X, y)):
         raise ValueError(
             f"{seen}, and are ordered like counts or prices; {advice}. "
-            "If they are classes, pass --loss hinge"
+            "If they are classes, pass --loss squared_hinge"
         )
 
 

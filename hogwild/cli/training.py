@@ -148,8 +148,8 @@ def _estimator(given: Options, init: str | None) -> tuple[Any, Any]:
     featurizer, start = models.load(init) if init else (None, None)
     if init and not isinstance(start, LinearModel):
         raise ValueError(f"{init} holds a {type(start).__name__}; --init takes a linear model")
-    loss = given.get("loss", start.loss if start else "hinge")
-    model: Any = HogwildClassifier() if loss in CLASSIFICATION else HogwildRegressor()
+    loss = given.get("loss", start.loss if start else "squared_hinge")
+    model: Any = HogwildClassifier(loss) if loss in CLASSIFICATION else HogwildRegressor(loss)
     if init:
         if not isinstance(start, type(model)):
             raise ValueError(f"{init} is a {type(start).__name__}, which cannot take --loss {loss}")
