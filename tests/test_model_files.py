@@ -70,6 +70,7 @@ def test_memory_follows_the_columns_in_use(tmp_path, width, n_classes):
     loaded = hogwild.load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
     np.testing.assert_array_equal(loaded.decision_function(unseen).ravel(), model.intercept_)
+    assert "intercept_" in dir(loaded) and loaded._repr_html_()  # as a notebook shows it
     refitted = loaded.set_params(warm_start=True).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

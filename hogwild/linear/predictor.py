@@ -34,6 +34,12 @@ class LinearPredictor(EngineEstimator):
         values = np.atleast_2d(np.asarray(coefficients, np.float64)).T
         self._coefficients = Coefficients(len(values), None, values)
 
+    def __dir__(self) -> list[str]:
+        """Notebooks and debuggers read all that is listed, which must not build `coef_`."""
+        is_built = not self.__sklearn_is_fitted__() or self._coefficients.features is None
+        names = (name for name in object.__dir__(self) if is_built or name != "coef_")
+        return [name for name in names if hasattr(self, name)]
+
     def _shaped(self, coefficients: np.ndarray) -> np.ndarray:
         """`coef_`, from an array of shape (features, outputs)."""
         return coefficients.T
