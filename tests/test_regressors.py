@@ -36,6 +36,14 @@ def test_quantile(solver):
     assert_as_good(model, QuantileRegressor(quantile=QUANTILE, alpha=0.01).fit(X, y), X, y)
 
 
+def test_gradient_descent_on_large_counts():
+    X, rng = small(500)[0], np.random.default_rng(0)
+    y = rng.poisson(1e3 * np.exp(X @ rng.normal(0, 0.1, 12)))
+    peer = PoissonRegressor(alpha=0.01, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert_as_good(estimator("poisson", alpha=0.01, solver="gd").fit(X, y), peer, X, y)
+    assert np.inf == hogwild.bounds.estimate_constants(X, y, "poisson", optimum=peer.coef_).L
+
+
 def test_poisson_refuses_negative_counts():
     with pytest.raises(ValueError, match="0 or more, but y holds -1"):
         estimator("poisson").fit(np.eye(2), [3, -1])

@@ -104,6 +104,7 @@ class Loss(NamedTuple):
 
     @property
     def smoothness(self) -> float:
+        """The largest second derivative. If there is none, override `typical_curvature` too."""
         return 1 / self.smoothing if self.smoothing else math.inf
 
     @property

@@ -40,6 +40,10 @@ class Poisson(Loss):
             u -= (u + exp(u) - goal) / (1.0 + exp(u))
         return target - exp(u - shift)
 
+    @property
+    def smoothness(self) -> float:
+        return math.inf
+
     def check_targets(self, y: np.ndarray) -> None:
         if (y < 0).any():
             raise ValueError(f"loss='poisson' needs y of 0 or more, but y holds {y.min():g}")

@@ -26,7 +26,7 @@ class GradientDescent(PrimalSolver):
     ) -> None:
         super().__init__(problem, np.dtype(np.float64))
         self._iterate = problem.new_table(np.float64) if start is None else start
-        self._averaging = math.isinf(problem.examples.loss.smoothness)
+        self._averaging = not problem.loss.smoothing
         self.model = self._iterate.copy() if self._averaging else self._iterate
         self._start = self._slopes.sweep(self.model).loss + problem.penalty(self.model)
         self._step, self._steps = step or self._default_step(n_steps), 0
@@ -41,7 +41,10 @@ class GradientDescent(PrimalSolver):
             problem.matrix, problem.examples.weights, problem.fit_intercept
         )
         if not self._averaging:
-            return 1 / max(problem.examples.loss.smoothness * top + problem.l2, 1e-300)
+            curvature = problem.loss.smoothness
+            if math.isinf(curvature):  # the way from 0 passes curvatures from 1 to the typical one
+                curvature = max(problem.typical_curvature(self._start), 1.0)
+            return 1 / max(curvature * top + problem.l2, 1e-300)
         # The penalty at the optimum is at most the starting objective, which bounds R.
         if problem.l2:
             radius = math.sqrt(2 * self._start / problem.l2)
