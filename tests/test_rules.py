@@ -97,6 +97,14 @@ def test_a_harmful_epoch_is_repeated_with_fewer_workers(terms, targets):
     assert result.loss < 0.05 * targets.var()
 
 
+def test_a_trained_start_keeps_its_workers(terms, targets):
+    noisy = targets + np.random.default_rng(2).normal(size=len(targets))
+    start = train(Kaczmarz(noisy, 0.02), terms, np.zeros(500), max_iter=30, random_state=0)
+    result = train(Kaczmarz(noisy), terms, start.weights, n_workers=8)
+    assert result.loss > 1.05 * start.loss  # from the larger steps, whatever the workers
+    assert result.plan.n_threads == 8
+
+
 def test_stopping(terms, targets):
     noisy = Kaczmarz(targets + np.random.default_rng(2).normal(size=len(targets)), 0.05)
     result = train(noisy, terms, np.zeros(500), max_iter=500, tol=0.01, random_state=0)
@@ -171,6 +179,8 @@ def test_bad_input(terms, weights, message):
 
 
 def test_conflict_report():
+    with pytest.raises(ValueError, match="hot_features"):
+        hogwild.analyze_conflicts([[0, 1]], terms="coordinates", hot_features=-1)
     report = hogwild.analyze_conflicts([[0, 1], [1, 1], [3, 2]], terms="coordinates")
     assert report.average_degree == pytest.approx(2 / 3)
 

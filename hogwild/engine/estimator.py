@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from hogwild.engine.order import generator
 from hogwild.engine.plan import MODES
 from hogwild.engine.planner import Resources
 
@@ -42,7 +41,7 @@ class EngineEstimator(BaseEstimator):
         return Resources(self.mode, self.n_jobs, self.hot_features, self._n_workers)
 
     def _rng(self) -> np.random.Generator:
-        return generator(0 if self._n_workers and self.random_state is None else self.random_state)
+        return self._resources().generator(self.random_state)
 
     def _record_work(self, passes: float, merged_floats: int, n_terms: int) -> None:
         self.n_passes_ = passes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 MODES = ("hogwild", "atomic", "locked", "serial")
-_SHORTEST_PERIOD = 32  # below this, threads mostly wait to merge, so fewer do as well
+_SHORTEST_PERIOD = 32  # below this, threads mostly merge, so fewer do as well
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,7 @@ class Plan:
         """Half the overlap, for a solver that its damping is holding back."""
         if self.period >= 2 * _SHORTEST_PERIOD:
             return self._with(self.n_threads, self.period // 2)
-        return self.halved()
-
-    def halved(self) -> "Plan":
-        """Half the threads, and so about half the lost writes."""
+        # Half the threads lose about half the writes.
         return replace(self, collisions=self.collisions / 2)._with(self.n_threads // 2, self.period)
 
     def _with(self, n_threads: int, period: int) -> "Plan":

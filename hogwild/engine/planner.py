@@ -4,6 +4,7 @@ import math
 import sys
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,17 @@ class Resources:
     def __post_init__(self) -> None:
         if self.mode not in MODES:
             raise ValueError(f"mode must be one of {MODES}, not {self.mode!r}")
+        hot = self.hot_features
+        if hot != "auto" and not (isinstance(hot, Integral) and hot >= 0):
+            raise ValueError(f"hot_features must be 'auto' or a count, not {hot!r}")
         if self.n_workers is not None and not (
             isinstance(self.n_workers, Integral) and self.n_workers >= 1
         ):
             raise ValueError(f"n_workers must be a positive integer, not {self.n_workers!r}")
+
+    def generator(self, random_state: Any) -> np.random.Generator:
+        """A simulation repeats even with no seed."""
+        return order.generator(0 if self.n_workers and random_state is None else random_state)
 
     @property
     def is_exact(self) -> bool:
@@ -160,9 +168,7 @@ def arrange(
     With `ordered`, the hottest columns come first already, and nothing is copied.
     """
     n_threads = resources.real_threads
-    matrix, origin = columns.compacted(
-        matrix, n_threads
-    )  # so that an epoch's cost follows the data
+    matrix, origin = columns.compacted(matrix, n_threads)  # so that cost follows the data
     if matrix.indices is None and resources.hot_features not in (0, "auto"):
         resources = replace(resources, hot_features=matrix.n_columns)
     statistics = columns.describe(matrix, n_threads, weights, _sample(matrix))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,11 +68,10 @@ def train(
     no longer falls by that share. `n_workers` simulates so many threads. After Ctrl-C the weights
     are the latest; after an error they are as they were.
     """
-    _validate(weights, max_iter, hot_features)
+    _validate(weights, max_iter)
     rule, matrix = frozen(rule), as_terms(terms, len(weights))
     resources = Resources(mode, n_jobs, hot_features, n_workers)
-    rng = order.generator(0 if n_workers and random_state is None else random_state)
-    solver = _RuleSolver(rule, matrix, weights, resources, rng)
+    solver = _RuleSolver(rule, matrix, weights, resources, resources.generator(random_state))
     patience = None if tol is None else _PATIENCE
     loop = Loop(solver, Progress(verbose), None, max_iter, patience, tol or 0.0, 0, callback)
     try:
@@ -84,7 +83,7 @@ def train(
     return Trained(weights, loop.objective, loop.n_iter, loop.progress.history, solver.engine.plan)
 
 
-def _validate(weights: Any, max_iter: Any, hot_features: Any) -> None:
+def _validate(weights: Any, max_iter: Any) -> None:
     if not (
         isinstance(weights, np.ndarray)
         and weights.dtype in (np.float32, np.float64)
@@ -100,9 +99,6 @@ def _validate(weights: Any, max_iter: Any, hot_features: Any) -> None:
         raise ValueError("weights contain NaN or infinity")
     if not (isinstance(max_iter, int | np.integer) and max_iter >= 1):
         raise ValueError(f"max_iter must be a positive integer, not {max_iter!r}")
-    is_count = isinstance(hot_features, int | np.integer) and hot_features >= 0
-    if not is_count and hot_features != "auto":
-        raise ValueError(f"hot_features must be 'auto' or a count, not {hot_features!r}")
 
 
 class _RuleSolver(Solver):
@@ -143,10 +139,14 @@ class _RuleSolver(Solver):
 
     def epoch(self) -> bool:
         """A harmful epoch is repeated at once, so that a schedule over `max_iter` runs whole."""
-        saved = self.model.copy()
+        saved, plan = self.model.copy(), self.engine.plan
         while not self._try_epoch():
             self.engine = self.engine.replanned(self.engine.plan.backed_off())
             self.model[:] = saved
+        if self._epochs == 0 and self._is_harmful(self._loss):
+            # One thread raised the loss too, as steps do from a trained start: the plan is sound.
+            self._first_loss, back_offs = self._loss, self.engine.plan.back_offs
+            self.engine = self.engine.replanned(replace(plan, back_offs=back_offs))
         self._epochs += 1
         return True
 
@@ -157,10 +157,9 @@ class _RuleSolver(Solver):
         engine.ticks = self._epochs * n_terms
         engine.run(self._adapter, order.shuffled(n_terms, self._rng), self._term_cost)
         self._raise_what_failed()
-        loss = self._survey(self._sample).losses.mean()
-        is_finite = np.isfinite(loss) and np.isfinite(self.model).all()
-        limit = self._first_loss + _HARMFUL_RISE * abs(self._first_loss)
-        if engine.plan.n_threads > 1 and not (is_finite and loss <= limit):
+        self._loss = float(self._survey(self._sample).losses.mean())
+        is_finite = math.isfinite(self._loss) and np.isfinite(self.model).all()
+        if engine.plan.n_threads > 1 and (not is_finite or self._is_harmful(self._loss)):
             return False
         if not is_finite:
             raise ValueError(
@@ -168,6 +167,9 @@ class _RuleSolver(Solver):
                 "its loss or weights are no longer finite. Take smaller steps"
             )
         return True
+
+    def _is_harmful(self, loss: float) -> bool:
+        return loss > self._first_loss + _HARMFUL_RISE * abs(self._first_loss)
 
     def check(self) -> Reading:
         loss = float(self._survey(order.in_sequence(self._adapter.terms.n_rows)).losses.mean())
