@@ -4,7 +4,6 @@ import collections
 import itertools
 import math
 import textwrap
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.multiclass import type_of_target
 from tabulate import tabulate
-from tqdm import tqdm
 
 from hogwild.data.atomic import replacing
-from hogwild.kernels import host, threads
+from hogwild.engine.progress import progress_bar
+from hogwild.kernels import threads, waiting
+from hogwild.linear import losses
 from hogwild.linear.estimators import HogwildClassifier, HogwildRegressor
 from hogwild.theory.report import ConflictReport, analyze_conflicts
 
@@ -117,8 +117,7 @@ def compare_modes(
             raise ValueError(f"{name} must be a positive integer, not {count!r}")
     if loss is None:
         loss = "squared_error" if type_of_target(y).startswith("continuous") else "log_loss"
-    classifies = loss in HogwildClassifier._parameter_constraints["loss"][0].options
-    kind = HogwildClassifier if classifies else HogwildRegressor
+    kind = HogwildClassifier if loss in losses.CLASSIFICATION else HogwildRegressor
     sgd = kind(loss, alpha=alpha, solver="sgd", tol=None, fit_intercept=False)
     sgd.set_params(random_state=random_state)
     most = threads.available_threads(n_jobs)
@@ -138,13 +137,12 @@ def _race(
     """The models take turns, since a machine's speed drifts. A first turn of one epoch compiles."""
     fits = collections.defaultdict(list)
     turns = list(itertools.product(range(rounds + 1), models.items()))
-    with host.start_method_left_open():
-        bar = tqdm(turns, unit="fit", leave=False, disable=not verbose)
+    bar = progress_bar(iterable=turns, unit="fit", leave=False, disable=not verbose)
     for turn, ((mode, n_threads), unfitted) in bar:
         model = clone(unfitted).set_params(max_iter=epochs if turn else 1)
-        started = time.perf_counter()
+        started = waiting.clock()
         plan = model.fit(X, y).plan_
-        seconds = time.perf_counter() - started
+        seconds = waiting.clock() - started
         got_its_threads = plan.n_threads == n_threads or plan.back_offs  # few rows get fewer
         if turn and got_its_threads:
             fits[mode, n_threads].append((seconds, model.objective_, plan.back_offs))

@@ -4,7 +4,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hogwild.kernels import waiting
 from hogwild.kernels.host import start_method_left_open
@@ -28,6 +28,13 @@ def relative_gap(objective: float, bound: float) -> float:
     return (objective - bound) / bound if bound > 0 else math.inf
 
 
+def progress_bar(**options: Any) -> Any:
+    from tqdm import tqdm
+
+    with start_method_left_open():
+        return tqdm(**options)
+
+
 class Progress:
     """The clock, the history and the progress bar."""
 
@@ -42,11 +49,7 @@ class Progress:
         if not self.verbose:
             yield iter(numbers)
             return
-        from tqdm import tqdm
-
-        with start_method_left_open():
-            self._bar = tqdm(total=limit, unit="epoch")
-        with self._bar:
+        with progress_bar(total=limit, unit="epoch") as self._bar:
             yield iter(numbers)
 
     @contextlib.contextmanager
@@ -55,11 +58,7 @@ class Progress:
         if not self.verbose:
             yield lambda: None
             return
-        from tqdm import tqdm
-
-        with start_method_left_open():
-            bar = tqdm(desc=what, unit=f" {unit}s", leave=False)
-        with bar:
+        with progress_bar(desc=what, unit=f" {unit}s", leave=False) as bar:
             yield bar.update
 
     def record(self, epoch: int, objective: float, gap: float, held_out: float = math.nan) -> Check:
