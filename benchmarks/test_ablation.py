@@ -36,8 +36,7 @@ RULES = {
     "stiffer rare columns": {"stiffness._ROOT": 0.0},
     "a softer term under strong L2": {"stiffness._AIDED_FROM": 1 / NEVER},
     "a cap on the first curvature": {"stiffness._MOST_BENT": NEVER},
-    "a softer intercept on many rows": {"stiffness._INTERCEPT": NEVER},
-    "a softer intercept on many columns": {"stiffness._HIGHEST_INTERCEPT": NEVER},
+    "a softer intercept": {"stiffness._HIGHEST_INTERCEPT": NEVER},
     "stiffer weights at 0": {"proximal._STIFFENING": 1.0},
     "stiffness against stale threads": {"stiffness._PER_OVERLAP": 0.0},
 }

@@ -6,7 +6,7 @@ from hogwild.linear.solvers.sdca.control import Control, Measured, steer
 
 TOL = 1e-3
 USUAL = Measured(objective=0.5, in_rows=0.01, in_columns=0.01, travel=0.8, gap=0.04)
-CRAWLING, STUCK = {"travel": 20}, {"travel": 0.1, "in_rows": 0.1}
+CRAWLING, STUCK = {"travel": 2, "in_columns": 0.1}, {"travel": 0.1, "in_rows": 0.1}
 
 
 def after(epochs, tol=TOL):
@@ -26,7 +26,7 @@ def after(epochs, tol=TOL):
         ([CRAWLING, {}] * 4, "boost", 1),
         ([CRAWLING] * 99, "boost", 1e-4),
         ([{"travel": 2}] * 4, "boost", 1),
-        ([{"travel": 2, "in_columns": 0.1}] * 2, "boost", 1 / 2),
+        ([{"in_columns": 0.1}] * 4, "boost", 1),
         ([STUCK] * 2, "boost", 2),
         ([{"travel": 0.1}] * 2, "boost", 1),
         ([CRAWLING] * 2 + [{"travel": 0.1}] * 6, "boost", 1),

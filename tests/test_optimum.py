@@ -142,7 +142,8 @@ def test_softmax(n_classes, penalty):
         C=1 / 4, tol=1e-10, max_iter=100_000, solver="saga", l1_ratio=float(penalty == "l1")
     ).fit(X.toarray(), y)
     reference = estimator("log_loss", alpha=0.01, penalty=penalty)
-    vars(reference).update(coef_=peer.coef_, intercept_=peer.intercept_, classes_=peer.classes_)
+    reference.coef_, reference.intercept_ = peer.coef_, peer.intercept_
+    reference.classes_ = peer.classes_
     assert_certified(model, X, y, objective(reference, X, y))
     np.testing.assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=0.05)
 
@@ -188,7 +189,7 @@ def test_years_prices_and_a_large_mean(solver):
 @both_solvers
 def test_huge_alpha_leaves_the_log_odds(solver):
     X, _ = small(100)
-    model = estimator("log_loss", solver=solver, alpha=1e9).fit(X, np.arange(100) < 70)
+    model = estimator("log_loss", solver=solver, alpha=1e9, tol=1e-5).fit(X, np.arange(100) < 70)
     assert model.intercept_[0] == pytest.approx(np.log(7 / 3), abs=0.02)
 
 

@@ -28,6 +28,7 @@ _ARMIJO, _MAX_HALVINGS = 0.1, 40
 _FLATTEST = 1e-6  # of the mean curvature, so that a column of flat rows takes a finite step
 _NEAR = 0.8  # of l1: the pull from which a column may well leave 0 during an epoch
 _STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
+_MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
 _RIDGE = 1e-8  # of the Hessian's diagonal: pivots on collinear columns keep half their digits
 
 
@@ -56,7 +57,7 @@ class CoordinateDescent(LinearSolver):
         self._weights = self._weights.astype(float)
         self._margins = self._times(self._weights)
         self._expansion = smooth.expand(problem, self._margins[:, None])
-        self._last_step = np.zeros_like(self._weights), np.zeros_like(self._margins)
+        self._step = np.zeros_like(self._weights), np.zeros_like(self._margins)  # the last turn's
         self._take_stock()
 
     @property
@@ -102,9 +103,8 @@ class CoordinateDescent(LinearSolver):
             on_tail = products.times(self._blocks.tail, forces[:, None], problem.n_threads)
             pulls = np.append(pulls, on_tail)
         sizes = np.abs(pulls)
-        self._working = np.flatnonzero(
-            ((sizes > _NEAR * problem.l1) | (self._weights != 0))[self._tail]
-        )
+        in_play = (sizes > _NEAR * problem.l1) | (self._weights != 0) | (self._step[0] != 0)
+        self._working = np.flatnonzero(in_play[self._tail])
         self._shrink = float(certificate.within_l1_ball(problem, sizes.max()))
         self._conjugate = certificate.conjugate(problem, pulls)
         penalty = self._penalty(self._weights)
@@ -117,41 +117,42 @@ class CoordinateDescent(LinearSolver):
         curvatures = self._shares * np.maximum(curvatures, _FLATTEST * curvatures.mean())
         weights, lasso = self._weights.copy(), self._lasso_for(curvatures)
         if len(self._working):
-            self._take_turns(weights, curvatures, lasso)
+            margins = self._take_turns(weights, curvatures, lasso)
         else:
             self._solve_core(weights, self._forces, lasso)
-        self._search(weights, self._times(weights))  # from scratch, which undoes lost writes
+            margins = self._times(weights)
+        self._search(weights, margins)
         self._take_stock()
         return True
 
-    def _solve_core(self, weights: np.ndarray, forces: np.ndarray, lasso: Lasso) -> np.ndarray:
-        """Returns the change in its weights."""
+    def _solve_core(self, weights: np.ndarray, forces: np.ndarray, lasso: Lasso) -> None:
         core, force = weights[: self._size + self.problem.fit_intercept], self._on_core(forces)
         force[: self._size] -= self.problem.l2 * core[: self._size]
-        before, core[:] = core.copy(), lasso.solve(core, force[: len(core)])
-        return core - before
+        core[:] = lasso.solve(core, force[: len(core)])
 
-    def _take_turns(self, weights: np.ndarray, curvatures: np.ndarray, lasso: Lasso) -> None:
-        problem, blocks, forces = self.problem, self._blocks, self._engine.weights
-        rule = ColumnStep(blocks.tail, curvatures, weights[self._tail], problem.l1, problem.l2)
+    def _take_turns(self, weights: np.ndarray, curvatures: np.ndarray, lasso: Lasso) -> np.ndarray:
+        """Improves `weights`, and returns their margins."""
+        problem, tail, forces = self.problem, self._blocks.tail, self._engine.weights
+        rule = ColumnStep(tail, curvatures, weights[self._tail], problem.l1, problem.l2)
+        cost = (tail.indptr[self._working + 1] - tail.indptr[self._working]).mean()
         moving = np.append(np.arange(self._size + 1), self._size + 1 + self._working)
-        of_weights, of_margins = self._last_step
-        now = weights[moving], self._forces
-        step = of_weights[moving], -curvatures * of_margins
-        cost = np.diff(blocks.tail.indptr)[self._working].mean()
+        step, of_margins = self._step
+        margins, at_zero = self._margins, self._forces + curvatures * self._margins
         for _ in range(self._epochs):
-            momentum = self._streak / (self._streak + 3)
-            weights[moving] = now[0] + momentum * step[0]
-            np.add(now[1], momentum * step[1], out=forces)
+            momentum, before = self._streak / (self._streak + 3), weights[moving]
+            weights[moving] += momentum * step[moving]
+            np.multiply(of_margins, momentum, out=forces)
+            forces += margins
+            forces *= curvatures
+            np.subtract(at_zero, forces, out=forces)
             self._engine.run(rule, order.shuffled_subset(self._working, self._rng), cost)
-            change = self._solve_core(weights, forces, lasso)[:, None]
-            answer = curvatures * products.times(blocks.core, change, problem.n_threads)[:, 0]
-            last, now = now, (weights[moving], forces - answer)
-            step = now[0] - last[0], now[1] - last[1]
+            self._solve_core(weights, forces, lasso)
+            last, margins = margins, self._times(weights)  # from scratch, which undoes lost writes
+            step[moving] = weights[moving] - before
+            np.subtract(margins, last, out=of_margins)
             self._streak += 1
         self._turns += self._epochs
-        of_weights[:] = 0
-        of_weights[moving], of_margins[:] = step[0], -step[1] / (curvatures + 1e-300)
+        return margins
 
     def _lasso_for(self, curvatures: np.ndarray) -> Lasso:
         """The core's problem, with a Hessian from a sample of the rows."""
@@ -200,8 +201,10 @@ class CoordinateDescent(LinearSolver):
 
 
 def _racing(plan: Plan, blocks: Blocks) -> Plan:
-    """At most so many threads that the columns in hand, together, hold every row once."""
+    """Only so many threads that their columns seldom share a row."""
     lengths = np.diff(blocks.tail.indptr).astype(float)
     apart = blocks.core.n_rows * lengths.sum() / max(lengths @ lengths, 1.0)
-    n_threads = threads.threads_for(blocks.tail.cost, min(plan.n_threads, int(apart / 4)))
+    n_threads = threads.threads_for(
+        blocks.tail.cost, min(plan.n_threads, int(_MOST_SHARED * apart))
+    )
     return Plan(plan.mode, n_threads, simulated=plan.simulated)

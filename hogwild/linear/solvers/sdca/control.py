@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 _SHRUNK = 3.0  # the fall in the objective that is worth a new stiffness, and measuring every row
-_CRAWLING, _LOPSIDED = 10.0, 3.0  # ratios that count as evidence: see `_vote`
+_LOPSIDED = 3.0  # a ratio that counts as evidence: see `_vote`
 _VOTES = 2  # epochs in a row that must agree before the stiffness doubles or halves
 _UNTYPICAL = 2  # the first epochs, in which the duals are still filling up
 _MAX_BOOST = 1e4
@@ -69,7 +69,7 @@ def _stiffened(control: Control, measured: Measured) -> Control:
 def _vote(measured: Measured, boost: float) -> int:
     """−1 for a softer term, if it holds the model back; +1 if the rows' steps get nowhere."""
     _, in_rows, in_columns, travel, _ = measured
-    if travel > (1 if in_columns > _LOPSIDED * in_rows else _CRAWLING):
+    if travel > 1 and in_columns > _LOPSIDED * in_rows:
         return -1
     return int(travel < 1 / _LOPSIDED and (boost < 1 or in_rows > _LOPSIDED * in_columns))
 

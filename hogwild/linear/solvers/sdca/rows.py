@@ -14,7 +14,6 @@ from hogwild.linear.passes import DualRows, Duals, DualSums
 from hogwild.linear.solvers.sdca.step import DualStep
 
 _RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a tenth of the total
-_MAX_SWEEPS = 64  # over those rows, after which they have settled among themselves
 
 
 class Rows(DualRows, Protocol):
@@ -128,7 +127,7 @@ class LocalRows(Duals):
         if not 0 < 2 * count < n_rows:  # with more, a whole new epoch does as well
             return
         rows, cost = np.flatnonzero(restless), count * problem.row_cost
-        n_sweeps = min(n_rows // count, _MAX_SWEEPS)
+        n_sweeps = n_rows // count
         period = planner.period_among(count / n_rows, self.plan)
         # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
         if self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan):

@@ -29,7 +29,6 @@ from hogwild.linear.solvers.sdca.rows import LocalRows, Rows
 _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
 _LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
 _MAX_LOST = 1 / 32  # the share that one epoch may lose, before v is rebuilt
-_SUSPECT = 3.0  # a true gap this far above its estimate is more than the noise of a sample
 
 
 class Sdca(LinearSolver):
@@ -73,7 +72,7 @@ class Sdca(LinearSolver):
         self._stiffness: stiffness.Stiffness | None = None
         columns = self._columns
         self._row = stiffness.MeanRow(float(columns.share.sum()), float(columns.mean_square.sum()))
-        self._lost, self._estimate, self._optimism = 0.0, math.inf, 1.0
+        self._lost, self._estimate = 0.0, math.inf
         if start is not None:
             if duals is None:
                 self.rows.sweep(self.model, derive=True)
@@ -148,10 +147,10 @@ class Sdca(LinearSolver):
             in_columns += float(conjugate.sum()) / (2 * problem.l2)
         # This sum equals loss + penalty, with far less of the sample's noise.
         objective = self._totals.gain - float(alignment.sum()) + penalty + in_rows
-        travel = float(sums[proximal.TRAVEL].sum())
-        if not problem.has_certificate:  # the term's pull is all that shows of the columns' part
-            in_columns = travel
-        gap = (in_rows + in_columns) / (loss + penalty or 1.0)
+        gap, travel = in_rows + in_columns, float(sums[proximal.TRAVEL].sum())
+        if not problem.l2:  # the rows' part then comes of shrinking duals for the columns' sake
+            in_rows, in_columns = rise, travel
+        gap /= loss + penalty or 1.0
         return Measured(objective, in_rows, in_columns, travel / max(rise, 1e-300), gap)
 
     def _climb(self, threads_hinder: bool) -> None:
@@ -183,16 +182,13 @@ class Sdca(LinearSolver):
         self._factors = certificate.balancing(self.rows, self._totals)
 
     def expected_gap(self) -> float:
-        return self._estimate * self._optimism if self.problem.has_certificate else math.nan
+        return self._estimate if self.problem.has_certificate else math.nan
 
     def check(self) -> Reading:
         problem, tol = self.problem, self._tol or 0.0
         if not problem.has_certificate:
             return reading(self.rows.sweep(self.model).loss, math.nan, problem.negligible(tol))
         found = reading(*certificate.bounds(self.rows, self._factors, self.model))
-        gap = relative_gap(found.objective, found.bound)
-        if self.expected_gap() <= tol < gap:  # trust the estimate less, and suspect lost writes
-            self._optimism = min(gap / max(self._estimate, 1e-300), _SUSPECT)
-            if self._optimism == _SUSPECT:
-                self._rebuild()
+        if self._estimate <= tol < relative_gap(found.objective, found.bound):
+            self._rebuild()  # lost writes or rounding may have misled the estimate
         return found

@@ -21,8 +21,7 @@ _AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the te
 _MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
 _PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
-_INTERCEPT = 150.0  # over the rows: noise in b against the imbalance that it leaves in the duals
-_HIGHEST_INTERCEPT = 0.06  # the same trade, where few rows bend it, as with many classes
+_HIGHEST_INTERCEPT = 0.06  # noise in b against the imbalance that it leaves in the duals
 
 
 class MeanRow(NamedTuple):
@@ -62,9 +61,7 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
     mean, per_column = float(real.mean()), _PER_COLUMN / problem.n_rows
 
     highest = min(_HIGHEST, per_column * (problem.matrix.n_columns + 1))
-    intercept = np.minimum(
-        curvatures * min(highest, _HIGHEST_INTERCEPT), nominal * _INTERCEPT / problem.n_rows
-    )
+    intercept = curvatures * min(highest, _HIGHEST_INTERCEPT)
     if problem.l2 and not problem.l1:
         unaided = min(nominal * row.square / (problem.n_rows * problem.l2) / _AIDED_FROM, 1.0)
         highest = min(highest, max(_HIGHEST * unaided**2, per_column))
