@@ -4,19 +4,11 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hogwild
 from tests.support import estimator, objective, small
-
-# These demand 1e-7. test_inputs.py has the same property at `tol`.
-EXCEPTIONS = dict.fromkeys(
-    [
-        "check_sample_weight_equivalence_on_dense_data",
-        "check_sample_weight_equivalence_on_sparse_data",
-    ],
-    "equal to within tol only",
-)
 
 
 @parametrize_with_checks(
@@ -26,10 +18,11 @@ EXCEPTIONS = dict.fromkeys(
         hogwild.HogwildRegressor(),
         hogwild.HogwildClassifierCV(cv=3),
         hogwild.HogwildRegressorCV(cv=3),
-    ],
-    expected_failed_checks=lambda _: EXCEPTIONS,
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
+    if "weight_equivalence" in check.func.__name__:  # these demand seven digits
+        estimator = clone(estimator).set_params(tol=1e-10)
     check(estimator)
 
 

@@ -229,6 +229,8 @@ class LinearModel(LinearPredictor):
         self, solver: LinearSolver, loop: Loop, features: np.ndarray | None, offset: float
     ) -> None:
         self._hold(loop.model, solver.problem.n_outputs, features, offset)
+        if solver.problem.loss.couples_outputs:  # only their differences are determined
+            self.intercept_ -= self.intercept_.mean()
         self.n_iter_, self.objective_, self.gap_ = loop.n_iter, loop.objective, loop.gap
         self.history_, self.plan_ = loop.progress.history, solver.plan
         self.solver_ = solver.name
