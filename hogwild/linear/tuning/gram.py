@@ -16,11 +16,12 @@ from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, load
 from hogwild.linear.losses.base import soft_threshold
 from hogwild.linear.objective import Problem
+from hogwild.linear.solvers.cd.lasso import Lasso
 from hogwild.linear.solvers.newton import products
 
 _SEARCH_PASSES, _SEARCH_OVERHEAD = 100, 20_000_000  # what other solvers would spend on a fold
 _MAX_COLUMNS = 2000  # every fold keeps its own G
-_USUAL_SWEEPS, _MAX_SWEEPS = 100, 2000  # over G
+_SWEEPS = 100  # over G. Then come pivots, which cost more but do not mind collinear columns
 _SETTLED = 1e-7  # of the objective: a sweep's gain that ends the descent
 _ROUNDING = 1e-13  # of a mean square: what centring may leave of a constant column
 
@@ -29,7 +30,7 @@ def suits(problem: Problem) -> bool:
     loss, matrix = problem.loss, problem.matrix
     if not (loss.sees_only_residuals and math.isinf(loss.largest_slope)):
         return False
-    cost = products.gram_cost(matrix) + _USUAL_SWEEPS * matrix.n_columns**2
+    cost = products.gram_cost(matrix) + _SWEEPS * matrix.n_columns**2
     return (
         matrix.n_columns <= _MAX_COLUMNS and cost <= _SEARCH_PASSES * matrix.cost + _SEARCH_OVERHEAD
     )
@@ -55,10 +56,12 @@ class GramFold:
         if problem.l1:
             pull = self._cross.T - self._weights @ gram
             left = self._spread - ((self._cross.T + pull) * self._weights).sum(axis=1)
-            task = _Descent(
-                gram, self._weights, np.ascontiguousarray(pull), left / 2, alpha * problem.l1
-            )
-            threads.run(task, len(pull), problem.n_threads, _USUAL_SWEEPS * len(pull) * gram.size)
+            l1, crawls = alpha * problem.l1, np.ones(len(pull), bool)
+            task = _Descent(gram, self._weights, np.ascontiguousarray(pull), left / 2, l1, crawls)
+            threads.run(task, len(pull), problem.n_threads, _SWEEPS * len(pull) * gram.size)
+            for k in np.flatnonzero(crawls):
+                lasso = Lasso(gram, np.full(len(gram), l1))
+                self._weights[k] = lasso.solve(self._weights[k], task.pull[k])
         else:
             self._weights = linalg.lapack.dgesv(gram, self._cross)[2].T
         intercepts = self._level - self._weights @ self._means
@@ -74,11 +77,13 @@ class _Descent(NamedTuple):
     pull: np.ndarray  # c − G w
     smooth: np.ndarray  # the objective without its L1 term, at the start
     l1: float
+    crawls: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
         for k in range(start, stop):
-            for _ in range(_MAX_SWEEPS):
+            for _ in range(_SWEEPS):
                 if self.sweep(k) <= _SETTLED * self.smooth[k]:
+                    self.crawls[k] = False
                     break
 
     def sweep(self, k: int) -> float:

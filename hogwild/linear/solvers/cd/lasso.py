@@ -15,6 +15,7 @@ from hogwild.kernels import threads
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, load
 
+_RIDGE = 1e-8  # of H's diagonal: pivots on collinear columns keep half their digits
 _MAX_EVENTS = 10  # for each weight. Only ties that rounding makes can cause more than a few
 
 
@@ -22,6 +23,7 @@ class Lasso:
     def __init__(self, hessian: np.ndarray, l1: np.ndarray) -> None:
         self._l1, self._is_free = l1, np.zeros(len(l1), bool)
         self._tableau = np.vstack([-hessian, np.zeros(len(l1))])
+        self._tableau[np.diag_indices(len(l1))] *= 1 + _RIDGE
 
     def solve(self, weights: np.ndarray, force: np.ndarray) -> np.ndarray:
         state, signs = weights.copy(), np.sign(weights)

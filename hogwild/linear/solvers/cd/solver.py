@@ -29,7 +29,6 @@ _FLATTEST = 1e-6  # of the mean curvature, so that a column of flat rows takes a
 _NEAR = 0.8  # of l1: the pull from which a column may well leave 0 during an epoch
 _STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
 _MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
-_RIDGE = 1e-8  # of the Hessian's diagonal: pivots on collinear columns keep half their digits
 
 
 class CoordinateDescent(LinearSolver):
@@ -172,7 +171,7 @@ class CoordinateDescent(LinearSolver):
             # One more row for each column, as the sample may show columns more alike than they are.
             diagonal[:-1] += self._blocks.typical * (total / wanted)
         hessian = self._blocks.gram(curvatures)
-        hessian[np.diag_indices(len(hessian))] += diagonal + _RIDGE * hessian.diagonal()
+        hessian[np.diag_indices(len(hessian))] += diagonal
         size = self._size + problem.fit_intercept
         self._lasso = Lasso(hessian[:size, :size], problem.l1 * (np.arange(size) < self._size))
         return self._lasso
