@@ -136,6 +136,53 @@ def test_alphas_differ_where_accuracy_ties(loss):
     assert 0.01 < model.alpha_ < 0.2 if loss == "squared_hinge" else 0.001 < model.alpha_ < 0.02
 
 
+@pytest.mark.parametrize(
+    ("loss", "kind"),
+    [
+        ("poisson", "counts"),
+        ("squared_error", "numbers"),
+        ("log_loss", "two"),
+        ("log_loss", "many"),
+    ],
+)
+def test_one_wild_held_out_row_does_not_decide(loss, kind):
+    X, y = labelled(kind)
+    spoilt, cv = X.toarray(), [(np.arange(150), np.arange(150, 300))]
+    spoilt[150 + y[150:].argmin(), 0] = 99_999
+    clean, wild = (tuned(loss, cv=cv).fit(X, y) for X in (X, spoilt))
+    assert 0.1 < wild.alpha_ / clean.alpha_ < 10
+
+
+def test_a_splitter_sees_the_users_x_and_y():
+    X, y = labelled("counts")
+    y = np.minimum(y, 2)
+
+    class Splitter(model_selection.StratifiedKFold):
+        def split(self, given, y, groups):
+            assert given is X
+            return super().split(given, y)
+
+    ours = tuned("squared_error", cv=Splitter(3), alphas=[0.1]).fit(X, y)
+    theirs = model_selection.cross_val_score(
+        linear_model.Ridge(0.1 * 200), X, y, cv=Splitter(3), scoring="neg_mean_squared_error"
+    )
+    np.testing.assert_allclose(2 * ours.scores_[0], theirs, rtol=1e-3)
+
+
+def test_correlated_columns_get_exact_lasso_scores():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 60)) + 30 * rng.normal(size=(300, 1))
+    y = X[:, :20] @ rng.normal(size=20) + rng.normal(size=300)
+    ours = tuned("squared_error", penalty="l1", alphas=[0.3, 0.03]).fit(X, y)
+    theirs = [
+        model_selection.cross_val_score(
+            linear_model.LassoLars(alpha), X, y, cv=3, scoring="neg_mean_squared_error"
+        )
+        for alpha in ours.alphas_
+    ]
+    np.testing.assert_allclose(2 * ours.scores_, theirs, rtol=1e-3)
+
+
 def test_noise_gets_a_nearly_constant_model():
     X, _ = rows(200, 100)
     y = np.random.default_rng(1).normal(size=200)

@@ -59,7 +59,7 @@ class _Tuned(LinearModel):
                     self._judge(X, y, sample_weight, data, test),
                     len(test),
                 )
-                for train, test in splits_of(self.cv, data.encoded, groups)
+                for train, test in splits_of(self.cv, X, y, groups, data.encoded)
             ]
             alphas = (
                 grid.from_data(problem, data.layout.columns)

@@ -5,6 +5,7 @@ loss of its margins, once they are multiplied by the one number that suits them 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from hogwild.linear.prediction import Scorer
 from hogwild.linear.solvers.newton import smooth
 
 _MAX_STEPS, _PRECISION = 12, 1e-4  # of the search for that number. With no errors it has no end
+_SUREST = 36.0  # log odds beyond which a probability rounds to 1
 
 
 class HeldOut:
@@ -27,7 +29,7 @@ class HeldOut:
         if self._is_svm:
             exclusive = encoded.n_outputs > 1 and encoded.strata is not None
             self._loss = losses.named("log_loss", exclusive=exclusive)
-        self._problem = problem
+        self._problem, self._limits = problem, _limits(problem)
 
     def score(self, model: np.ndarray) -> float:
         problem, rows = self._problem, self._rows
@@ -36,6 +38,9 @@ class HeldOut:
         margins = Scorer(problem.matrix, table[N_GLOBALS:], intercepts, problem.n_threads).margins(
             rows
         )
+        if self._loss.couples_outputs:
+            margins = margins - margins.max(axis=1, keepdims=True)
+        margins = np.clip(margins, *self._limits)
         weights = problem.shares[rows]
         examples = problem.examples._replace(
             targets=read_only(problem.examples.targets[rows]),
@@ -47,6 +52,15 @@ class HeldOut:
         return -(
             _least_log_loss(held, margins) if self._is_svm else smooth.expand(held, margins).value
         )
+
+
+def _limits(problem: Problem) -> tuple[Any, Any]:
+    """Of margins. With none, one wild row can cost more than all the others gain from a model."""
+    if not problem.is_regression:
+        return -_SUREST, _SUREST
+    y = lanes.unpack(problem.examples.targets, problem.n_outputs)[problem.shares > 0]
+    low, high = y.min(axis=0), y.max(axis=0)
+    return problem.loss.start(2 * low - high), problem.loss.start(2 * high - low)
 
 
 def _least_log_loss(held: Problem, margins: np.ndarray) -> float:

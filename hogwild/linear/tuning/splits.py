@@ -4,17 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from hogwild.data.store import Store
 from hogwild.data.targets import Targets
 
 
-def splits_of(cv: Any, encoded: Targets, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+def splits_of(
+    cv: Any, X: Any, y: Any, groups: Any, encoded: Targets
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Those of scikit-learn's `cv`, without the rows that have no weight."""
     rows, strata = np.arange(len(encoded.values)), encoded.strata
     counts = encoded.weights > 0 if len(encoded.weights) else np.ones(len(rows), bool)
     if not isinstance(cv, list):
         from sklearn.model_selection import check_cv  # slow to import
 
-        cv = check_cv(cv, strata, classifier=strata is not None).split(rows, strata, groups)
+        splitter = check_cv(cv, strata, classifier=strata is not None)
+        cv = splitter.split(rows if isinstance(X, Store) else X, y, groups)
     splits = []
     for parts in cv:
         train, test = (rows[part][counts[part]] for part in parts)
