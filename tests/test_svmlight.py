@@ -160,8 +160,9 @@ def test_members_of_tar_and_zip(tmp_path, content):
 
 def test_an_open_archive_of_padded_streams_and_an_open_text_file(tmp_path):
     stream = lzma.compress(CLEAN)
-    with lzma.open(io.BytesIO(stream + bytes(4) + stream)) as archive:
-        assert len(hogwild.load_svmlight(archive)[1]) == 6
+    for mode in "rb", "rt":
+        with lzma.open(io.BytesIO(stream + bytes(4) + stream), mode) as archive:
+            assert len(hogwild.load_svmlight(archive)[1]) == 6
     (tmp_path / "misnamed.gz").write_bytes(CLEAN)
     with open(tmp_path / "misnamed.gz") as file:
         file.readline()

@@ -8,6 +8,7 @@ import bz2
 import contextlib
 import errno
 import functools
+import io
 import itertools
 import lzma
 import os
@@ -67,10 +68,10 @@ def blocks(source: Source, size: int) -> Iterator[bytes]:
 
 
 def _opened(source: Any) -> contextlib.AbstractContextManager[Any]:
-    if isinstance(source, bz2.BZ2File | lzma.LZMAFile):
-        reader: Any = source
-        if reader._buffer.raw.tell() == 0:  # still unread, so its streams can be walked here
-            source = reader._fp
+    is_text = isinstance(source, io.TextIOWrapper) and source.encoding.lower() == "utf-8"
+    reader: Any = source.buffer if is_text else source
+    if type(reader) in (bz2.BZ2File, lzma.LZMAFile) and reader._buffer.raw.tell() == 0:
+        source = reader._fp  # still unread, so its streams can be walked here
     if hasattr(source, "read"):
         return contextlib.nullcontext(source)
     return contextlib.nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb")
