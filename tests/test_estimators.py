@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hogwild
+from hogwild.kernels import threads
 from tests.support import estimator, objective, small
 
 
@@ -32,6 +33,24 @@ def test_the_same_seed_gives_the_same_bits(text):
     )
     np.testing.assert_array_equal(first.coef_, second.coef_)
     assert (first.coef_ != other.coef_).any()
+
+
+@pytest.mark.parametrize(("solver", "shape"), [("sdca", (20_000, 20)), ("newton", (500, 300))])
+def test_a_plan_of_one_thread_gives_the_bits_of_a_serial_fit(monkeypatch, solver, shape):
+    def take_turns(job, n_threads):
+        """Real threads may leave all the work to the first one."""
+        task, cursor, stop, grain = job
+        for turn, start in enumerate(range(cursor[0], stop, grain)):
+            own = task, np.array([start, 0]), min(start + grain, stop), grain
+            threads._launch(own, 0, turn % n_threads)
+
+    monkeypatch.setattr(threads, "_start", take_turns)
+    X, y = small(*shape)
+    model, serial = (
+        estimator("log_loss", solver=solver, mode=mode).fit(X, y) for mode in ("hogwild", "serial")
+    )
+    assert model.plan_.n_threads == 1
+    np.testing.assert_array_equal(model.coef_, serial.coef_)
 
 
 def test_small_inputs_get_one_thread():

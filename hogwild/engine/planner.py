@@ -171,8 +171,12 @@ def arrange(
     matrix, origin = columns.compacted(matrix, n_threads)  # so that cost follows the data
     if matrix.indices is None and resources.hot_features not in (0, "auto"):
         resources = replace(resources, hot_features=matrix.n_columns)
-    statistics = columns.describe(matrix, n_threads, weights, _sample(matrix))
+    rows = _sample(matrix)
+    is_shared = n_threads > 1 and len(rows) * matrix.row_cost >= _WORTH_SHARING
+    statistics = columns.describe(matrix, n_threads if is_shared else 1, weights, rows)
     plan = plan_for(workload(matrix, statistics.share, width, floats), resources)
+    if is_shared and plan.n_threads == 1:  # which must give the same bits each time
+        statistics = columns.describe(matrix, 1, weights, rows)
     ranking = None if ordered else hot_first(statistics.share, plan.n_hot)
     if ranking is not None:
         matrix = columns.renumbered(matrix, ranking, n_threads, in_place=origin is not None)

@@ -8,7 +8,7 @@ with whichever should be cheaper, and turns to Newton's method once it has spent
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hogwild.engine.loop import Reading
 from hogwild.engine.plan import Plan
 from hogwild.engine.planner import Layout
 from hogwild.kernels import lanes
+from hogwild.kernels.threads import threads_for
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.passes import scorer
 from hogwild.linear.solvers.base import LinearSolver
@@ -62,6 +63,9 @@ def choose(
 ) -> LinearSolver:
     """Fits of one X can share `by_column`, from `lazy_blocks`."""
     tol = request.tol
+    # Sums that threads share vary in their last bits, so a plan of one thread holds for them too.
+    racing = problem if layout.plan.n_threads > 1 else replace(problem, n_threads=1)
+    problem = replace(problem, n_threads=threads_for(problem.matrix.cost, problem.n_threads))
 
     def sdca(problem: Problem, start: np.ndarray | None) -> LinearSolver:
         dtype = precision.initial(problem, layout.columns, tol)
@@ -70,12 +74,12 @@ def choose(
     def dual() -> LinearSolver:
         # Targets may differ in scale, so one stiffness would not suit them all.
         apart = problem.is_regression and problem.n_outputs > 1
-        return ByOutput(problem, start, tol, sdca) if apart else sdca(problem, start)
+        return ByOutput(racing, start, tol, sdca) if apart else sdca(racing, start)
 
     if request.solver == "gd":
         return GradientDescent(problem, start, request.schedule.eta0, request.max_iter)
     if request.solver == "sgd":
-        return Sgd(problem, layout.columns, layout.plan, rng, start, request.schedule)
+        return Sgd(racing, layout.columns, layout.plan, rng, start, request.schedule)
     if request.solver == "sdca":
         return dual()
 
