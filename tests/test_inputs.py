@@ -95,8 +95,10 @@ def test_dust_and_empty_rows_and_columns(penalty):
     assert_same(fit(sparse.csr_matrix(dusty), **options), fit(sparse.csr_matrix(clean), **options))
 
 
-def test_a_matrix_of_zeros():
-    model = fit(sparse.csr_matrix((10, 3)), np.arange(10) < 7)
+@pytest.mark.parametrize("solver", ["auto", "sdca"])
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+def test_a_matrix_of_zeros(solver, penalty):
+    model = fit(sparse.csr_matrix((10, 3)), np.arange(10) < 7, solver=solver, penalty=penalty)
     assert not model.coef_.any()
     assert model.intercept_[0] == pytest.approx(np.log(7 / 3), abs=1e-3)
 
@@ -111,6 +113,18 @@ def test_a_constant_target_stops_at_once(loss, weights):
         model = estimator(loss).fit(form, y, weights)
         assert (model.n_iter_, model.gap_) == (1, 0)
         np.testing.assert_array_equal(model.predict(form), 7.3)
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1", None])
+def test_counts_that_are_all_zero_stop_at_once(penalty):
+    model = estimator("poisson", penalty=penalty).fit(X, np.zeros(len(Y)))
+    assert model.n_iter_ == 1
+    assert model.predict(X).max() < 1e-20
+
+
+def test_targets_in_billions_with_a_kink():
+    ones, large = (estimator("quantile", penalty=None).fit(X, unit * Y) for unit in (1, 1e9))
+    assert large.objective_ == pytest.approx(1e9 * ones.objective_, rel=1e-3)
 
 
 def test_sparse_labels_give_sparse_predictions():

@@ -17,7 +17,7 @@ from hogwild.kernels import lanes, sums
 from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, store, width, zero
-from hogwild.linear.losses.base import DUAL, MARGIN, Loss
+from hogwild.linear.losses.base import DUAL, MARGIN, TINY, Loss
 
 INTERCEPT = -1  # its coordinate
 INTERCEPT_ROW = 1  # and its row in a table, where the coefficients start at N_GLOBALS
@@ -156,7 +156,7 @@ class Problem:
         if self.loss.sees_only_residuals:
             return 0.0
         if self.has_certificate or self.is_regression:
-            return _RESOLUTION * float(np.sum(self.prior))
+            return _RESOLUTION * float(np.sum(self.prior)) + 2 * TINY  # for counts that are all 0
         return _SEPARATED * tol * float((self.prior * (1 - self.prior)).sum())
 
     def penalty(self, model: np.ndarray) -> float:

@@ -32,7 +32,7 @@ class Blocks(NamedTuple):
 def split(matrix: Matrix, columns: Columns, n_threads: int) -> Blocks:
     """Copies X, unless it is all core."""
     size, budget = matrix.n_columns, _WHOLE * matrix.cost + _FIXED_COST
-    per_row = min(products.gram_row_costs(size, matrix.row_length**2))
+    per_row = min(products.gram_row_costs(size, 1 + matrix.row_length**2))
     if max(size**3 / _PIVOTING, per_row * min(_ROWS * size, matrix.n_rows)) <= budget:
         origin, core = np.arange(size), matrix
         tail = validation.csr(np.zeros(1), np.zeros(0, np.int32), matrix.values[:0], matrix.n_rows)

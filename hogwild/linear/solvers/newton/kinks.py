@@ -50,7 +50,8 @@ class Kinks:
         """Set `value`, the terms' sum, and `curvature`: how fast each dual falls as t rises."""
         target, low, high, smoothing = self._piece
         self._residual = target - terms
-        best = np.clip(self._residual / (smoothing + 1e-300), low, high)
+        with np.errstate(over="ignore"):  # at a kink, only the sign counts
+            best = np.clip(self._residual / (smoothing + 1e-300), low, high)
         self._values = best * (self._residual - smoothing * best / 2)
         self.value = float(self._values.sum())
         self.curvature = 1 / (smoothing + self._excess / self._above + self._deficit / self._below)
