@@ -82,14 +82,16 @@ class Comparison:
         panels = {"speed_up": "speed-up over serial", "objective": "objective"}
         for axes, (name, label) in zip(figure.subplots(1, 2), panels.items(), strict=True):
             axes.axhline(getattr(serial, name), color="gray", linestyle=":", label=SERIAL)
-            for mode in _PARALLEL:
+            for mode, marker in zip(_PARALLEL, "s^xo", strict=True):  # lines often coincide
                 line = [serial, *(run for run in self.runs if run.mode == mode)]
                 values = [getattr(run, name) for run in line]
-                axes.plot([run.n_threads for run in line], values, ".-", label=mode)
+                style = {"marker": marker, "fillstyle": "none", "label": mode}
+                axes.plot([run.n_threads for run in line], values, **style)
             axes.set_xscale("log", base=2)
             counts = sorted({run.n_threads for run in self.runs})
             axes.set_xticks(counts, map(str, counts))
-            axes.set(xlabel="threads", ylabel=label)
+            top = 1.1 * max(getattr(run, name) for run in self.runs)  # from 0, or noise looks large
+            axes.set(xlabel="threads", ylabel=label, ylim=(0, top or None))
         figure.axes[0].legend(fontsize=8)
         with replacing(path) as draft:
             figure.savefig(draft)
@@ -168,6 +170,11 @@ def explain(report: ConflictReport, runs: list[Run]) -> str:
         why = "although rows conflict more than the theory allows: these cores share lines cheaply"
     elif textbook.speed_up >= _CLEAR_GAIN:
         why = "as the paper predicts: rows rarely conflict, and no thread waits for a lock"
+    elif is_dense and last.get(REPLICAS, serial).speed_up < _CLEAR_GAIN * textbook.speed_up:
+        why = (
+            f"with hot features: the fullest column is in {report.delta:.0%} of rows. As replicas "
+            "do not help, the fit is also too short to pay for threads, or the cores are busy"
+        )
     elif is_dense:
         why = (
             f"because of hot features: the fullest column is in {report.delta:.0%} of rows, so "

@@ -54,6 +54,12 @@ def test_explanations(overlap, shared_lines, speed_up, reached, reason):
     assert reason in explain(replace(report, overlap=overlap, shared_lines=shared_lines), runs)
 
 
+def test_busy_cores_are_not_blamed_on_hot_features():
+    report = hogwild.analyze_conflicts(np.ones((3, 3)))
+    runs = [Run("serial", 1, 1, 1, 1, 0), *(Run(mode, 2, 8, 1 / 8, 1, 0) for mode in MODES[1:])]
+    assert "cores are busy" in explain(report, runs)
+
+
 def test_command(tmp_path):
     plot, arguments = tmp_path / "modes.png", ["compare", str(TRAIN), "-j", "2", "--rounds", "1"]
     result = CliRunner().invoke(cli.hogwild, [*arguments, "--json", "--plot", str(plot)])
