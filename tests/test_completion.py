@@ -179,7 +179,7 @@ def test_counts_with_a_long_tail_are_still_learned():
 @pytest.mark.parametrize("value", [0.0, 0.1])
 def test_constant_ratings(value):
     model = fit(PAIRS[:5000], np.full(5000, value))
-    assert model.n_iter_ < 20 and (model.predict(PAIRS[TEST]) == value).all()
+    assert model.n_iter_ < 40 and (model.predict(PAIRS[TEST]) == value).all()
 
 
 def test_columns_are_matched_by_name(model):

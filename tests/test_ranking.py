@@ -71,13 +71,39 @@ def test_a_step_follows_the_gradient_of_its_slate():
     np.testing.assert_allclose(changes[slate], np.outer(errors, before[user, :14]) / 2, atol=1e-5)
 
 
-def test_weights_and_repeats_count():
+def test_no_lucky_reading_can_end_a_fit():
+    """Few pairs are held out, and most go to a few items, so their true ranks are noisy."""
+    split = Split(generators.choices(8000, 500, 1000, n_topics=3))
+    for seed in range(4):
+        model = fit(split.pairs, random_state=seed)
+        errors = np.array([check.held_out for check in model.history_[:-1]])
+        assert np.diff(errors[5:]).max() < 0.03 * np.ptp(errors)
+
+
+def test_weights_and_repeats_say_which_taste_matters():
+    """Each user has five items from each of two genres, and plays one genre's far more."""
+    rng, users = np.random.default_rng(0), np.arange(500)
+    genres = np.array([rng.choice(6, 2, replace=False) for _ in users])
+    items = 30 * genres[..., None] + rng.random((500, 2, 30)).argsort()[..., :5]
+    pairs, plays = np.c_[users.repeat(10), items.ravel()], np.tile(np.repeat([20, 1], 5), 500)
+
+    def share_of_favourite(model, ids=users):
+        return (model.recommend(ids, 5)[0] // 30 == genres[: len(ids), :1]).mean()
+
+    for model in fit(pairs, sample_weight=plays * 1e12), fit(pairs.repeat(plays, axis=0)):
+        assert share_of_favourite(model) > 0.95
+    plain = fit(pairs)
+    assert 0.4 < share_of_favourite(plain) < 0.6
+    for user in range(50):
+        plain.fold_in(-1 - user, items[user].ravel(), sample_weight=plays[:10])
+    assert share_of_favourite(plain, -1 - users[:50]) > 0.95
+
+
+def test_pairs_of_weight_0_teach_nothing():
     rng = np.random.default_rng(0)
-    pairs = np.column_stack([np.arange(3000) // 3, rng.integers(40, size=3000)])
-    weights = np.where(pairs[:, 1] < 5, 20, 1)
-    for model in fit(pairs, sample_weight=weights * 1e12), fit(pairs.repeat(weights, axis=0)):
-        assert (model.recommend(np.arange(1000), 1)[0] < 5).mean() > 0.4
-    assert (fit(pairs).recommend(np.arange(1000), 1)[0] < 5).mean() < 0.1
+    skipped = np.c_[np.arange(1500).repeat(4), rng.integers(1000, 1008, size=6000)]
+    model = fit(np.r_[PAIRS, skipped], sample_weight=np.repeat([1, 0], [len(PAIRS), 6000]))
+    assert model.recommend([*SPLIT.users, -1])[0].max() < 1000
 
 
 def test_recommend_equals_brute_force(model):

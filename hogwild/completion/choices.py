@@ -26,13 +26,8 @@ class Choices:
         return self.fitted if weights is None else sparse.csr_array((weights, tuple(self.pairs)))
 
     @functools.cached_property
-    def popularity(self) -> np.ndarray:
-        """Each item's number of users."""
-        return np.bincount(self.fitted.indices)
-
-    @functools.cached_property
     def rivals(self) -> ranking.Sample:
-        return ranking.sample_of(self.popularity, ranking.FOLDING_RIVALS)
+        return ranking.sample_of(np.bincount(self.fitted.indices), ranking.FOLDING_RIVALS)
 
     def of(self, users: np.ndarray) -> sparse.csr_array:
         """A row like those of `fitted` for each of the users. An unknown one, −1, has no items."""

@@ -34,7 +34,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
 
     With ratings, on any scale, the score predicts them. From pairs alone it learns to rank each
     user's items. The fit stops when the error on a held-out share of the pairs has gained less than
-    `tol` in `n_iter_no_change` epochs; a last epoch then takes in those pairs too.
+    `tol` in each of `n_iter_no_change` epochs; a last epoch then takes in those pairs too.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -204,8 +204,7 @@ class MatrixCompletion(RegressorMixin, EngineEstimator):
         if (interest := self._interest) is not None:
             liked = special.log_expit(table * np.float32(_LIKING / self.scale_))
             table = serving.table(interest, users, items) + liked
-        if (users < 0).any():
-            table[users < 0] = np.log(self._choices.popularity[items])
+            table[users < 0] = interest.item_bias[items]
         return table
 
     def similar_items(

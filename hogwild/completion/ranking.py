@@ -34,7 +34,7 @@ _BLOWN_UP = 50.0  # an entry of a row that no fit needs: odds of e⁵⁰
 _MAX_HELD_OUT = 20_000  # the noise of a check against its cost
 _RIVALS = 512  # items that a held-out one is ranked among: likewise
 FOLDING_RIVALS = 4096  # the same, for a new user's softmax
-_PATIENCE, _MAX_PATIENCE = 500, 15  # epochs · √(held-out pairs): fewer pairs hide a gain longer
+_PATIENCE, _MAX_PATIENCE = 40_000, 30  # epochs · held-out pairs: short epochs each gain little
 _LOWER, _SIZE, _STRIDE, _OFFSET = range(4)
 _OF_USER, _GRADIENT = 1, 2  # rows of the scratch
 
@@ -145,11 +145,11 @@ class RankingTrainer(Trainer):
         self.length = len(self._edges)
 
         self.n_held = trainer.n_held_out(n_pairs, settings, _MAX_HELD_OUT)
-        self.patience = min(math.ceil(_PATIENCE / math.sqrt(self.n_held + 1)), _MAX_PATIENCE)
+        self.patience = min(math.ceil(_PATIENCE / (self.n_held + 1)), _MAX_PATIENCE)
         size = self.n_held or min(n_pairs, _MAX_HELD_OUT)
         watched = np.sort(settings.rng.choice(n_pairs, size, replace=False))
         self._held = watched[: self.n_held]
-        self._held_importance = self._importance[self._held]
+        self._watched_importance = self._importance[watched]
         self._importance[self._held] = 0
         self._watched = self._users[watched], self._items[watched]
         self._rivals = sample_of(popularity, _RIVALS)
@@ -184,15 +184,18 @@ class RankingTrainer(Trainer):
         return not -_BLOWN_UP < self.model.min() <= self.model.max() < _BLOWN_UP
 
     def check(self) -> Reading:
-        """The error is 1 less the mean of 1 / log₂(1 + rank): NDCG's gain, with no cut-off."""
+        """The error is the mean logarithm of a smoothed rank.
+
+        True ranks jump about between epochs, and one lucky reading would end the fit.
+        """
         ranks, seen = np.empty(len(self._seen_rivals)), self._seen_rivals
         task = _Ranks(*self._watched, self._rivals, seen, self.model, ranks)
         n_threads = self.settings.resources.real_threads
         threads.run(task, len(ranks), n_threads, seen.size * self.model.shape[1])
-        return Reading(math.nan, held_out=1 - float(np.mean(1 / np.log2(1 + ranks))))
+        return Reading(math.nan, held_out=float(np.mean(self._watched_importance * np.log(ranks))))
 
     def stop_holding_out(self) -> None:
-        self._importance[self._held] = self._held_importance
+        self._importance[self._held] = self._watched_importance[: self.n_held]
         self._set_biases()
 
 
@@ -260,7 +263,7 @@ def fold_in(
 
 @compiled
 class _Ranks(NamedTuple):
-    """Estimates where each pair's item ranks among those that its user has not seen."""
+    """1 over the chance of each pair's item, against those that its user has not seen."""
 
     users: np.ndarray
     items: np.ndarray
@@ -275,6 +278,6 @@ class _Ranks(NamedTuple):
             user, rank = self.users[pair], 1.0
             own = score(weights, user, self.items[pair])
             for i in range(len(self.rivals.items)):
-                is_ahead = score(weights, user, load(self.rivals.items, i, 0)) > own
-                rank += load(self.rivals.stand_for, i, 0) * (is_ahead > load(self.seen, pair, i))
+                odds = exp(score(weights, user, load(self.rivals.items, i, 0)) - own)
+                rank += load(self.rivals.stand_for, i, 0) * (1 - load(self.seen, pair, i)) * odds
             self.ranks[pair] = rank
