@@ -104,6 +104,7 @@ def test_pairs_of_weight_0_teach_nothing():
     skipped = np.c_[np.arange(1500).repeat(4), rng.integers(1000, 1008, size=6000)]
     model = fit(np.r_[PAIRS, skipped], sample_weight=np.repeat([1, 0], [len(PAIRS), 6000]))
     assert model.recommend([*SPLIT.users, -1])[0].max() < 1000
+    assert fit(sample_weight=np.arange(len(PAIRS)) == 5).history_[0].held_out > 0
 
 
 def test_recommend_equals_brute_force(model):

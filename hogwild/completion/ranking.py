@@ -144,10 +144,11 @@ class RankingTrainer(Trainer):
         self._edges = _tier_edges(popularity)
         self.length = len(self._edges)
 
-        self.n_held = trainer.n_held_out(n_pairs, settings, _MAX_HELD_OUT)
+        telling = np.flatnonzero(self._importance)
+        self.n_held = trainer.n_held_out(len(telling), settings, _MAX_HELD_OUT)
         self.patience = min(math.ceil(_PATIENCE / (self.n_held + 1)), _MAX_PATIENCE)
-        size = self.n_held or min(n_pairs, _MAX_HELD_OUT)
-        watched = np.sort(settings.rng.choice(n_pairs, size, replace=False))
+        size = self.n_held or min(len(telling), _MAX_HELD_OUT)
+        watched = np.sort(settings.rng.choice(telling, size, replace=False))
         self._held = watched[: self.n_held]
         self._watched_importance = self._importance[watched]
         self._importance[self._held] = 0
