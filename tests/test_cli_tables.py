@@ -235,3 +235,16 @@ def test_a_mistake_is_named(run, command, cause):
     run("train f.csv --label y -o model")
     err = run(command, status=(1, 2)).err
     assert cause in err and err.count("\n") == 1 and not Path("m").exists()
+
+
+@pytest.mark.parametrize("prefix", ["", "id"])
+def test_a_ranking_test_counts_each_stranger_and_no_pair_of_weight_0(run, prefix):
+    def write(name, rows):
+        lines = [f"{prefix}{user},{prefix}{item},{plays}\n" for user, item, plays in rows]
+        Path(name).write_text("who,what,plays\n" + "".join(lines))
+
+    write("a.csv", [(1, 1, 1), (2, 1, 1), (2, 2, 1)])
+    write("b.csv", [(7, 1, 1), (7, 8, 1), (7, 9, 1), (8, 9, 1), (8, 1, 0)])
+    report = facts(run, "train a.csv --user who --item what --weight plays -o m --test b.csv")
+    ndcg = 1 / (1 + 1 / np.log2(3))
+    assert report["test"] == pytest.approx({"rows": 4, "ndcg@2": ndcg / 2, "recall@2": 1 / 6})

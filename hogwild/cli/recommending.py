@@ -94,8 +94,8 @@ def _ids(parts: list[tuple[Table, Batch]], name: str) -> np.ndarray:
 
 
 def _like(known: np.ndarray, ids: Any) -> np.ndarray:
-    """Strings as ids of the type that the model has. One that cannot be such an id is unknown."""
-    ids = labels.tidy(ids).fill_null("")
+    """Tidy strings as ids of the model's type. Those that cannot be such ids are one stranger."""
+    ids = ids.fill_null("")
     if isinstance(known[0], str):
         return ids.to_numpy(zero_copy_only=False)
     places = pc.index_in(ids, pa.array(list(map(str, known.tolist())), ids.type))
@@ -106,23 +106,22 @@ def _like(known: np.ndarray, ids: Any) -> np.ndarray:
 def _pairs(
     model: Any, paths: Sequence[str], reading: Options, quiet: bool
 ) -> Iterator[tuple[Any, ...]]:
-    """Each batch's pairs, its ratings or None, and their weights."""
+    """Each batch's pairs, as strings, and its ratings and weights, or None."""
     if not hasattr(model, "feature_names_in_"):
         raise ValueError("the model's users and items came in columns with no names to look for")
     names, trained = list(model.feature_names_in_), getattr(model, "reading_", {})
     source = _open(paths, reading, quiet, names, trained=trained, unlabelled=True)
     for table, batch in source.batches("predicting"):
-        columns = [
-            _like(known, batch.X[name].combine_chunks())
-            for known, name in zip((model.users_, model.items_), names, strict=True)
-        ]
-        yield pa.table(columns, names), *tables.truth(table, batch, model)
+        columns = [labels.tidy(batch.X[name].combine_chunks()) for name in names]
+        ratings, weights = tables.truth(table, batch, model)
+        yield pa.table(columns, names), ratings, batch.weights if weights is None else weights
 
 
 def _ratings(model: Any, batches: Iterator[tuple[Any, ...]], write: bool = False) -> Options:
     tally, n_rows = metrics.Regression(), 0
     for pairs, ratings, weights in batches:
-        predicted, n_rows = model.predict(pairs), n_rows + len(pairs)
+        ids = _like(model.users_, pairs[0]), _like(model.items_, pairs[1])
+        predicted, n_rows = model.predict(pa.table(ids, pairs.column_names)), n_rows + len(pairs)
         if write:
             files.write_lines(list(map(repr, predicted.tolist())))
         if ratings is not None and (kept := weights > 0).any():
@@ -131,14 +130,18 @@ def _ratings(model: Any, batches: Iterator[tuple[Any, ...]], write: bool = False
 
 
 def _ranks(model: Any, batches: Iterator[tuple[Any, ...]]) -> Options:
-    """Means over the users."""
-    pairs = pa.concat_tables(batch[0] for batch in batches)
+    """Means over the users. A pair of weight 0 is no choice."""
+    pairs = pa.concat_tables(
+        pairs if weights is None else pairs.filter(weights != 0) for pairs, _, weights in batches
+    )
+    if not len(pairs):
+        raise ValueError("every weight of the test's rows is 0")
     user, item = pairs.column_names
     groups = pairs.group_by(user).aggregate([(item, "distinct")])
-    best, _ = model.recommend(groups[user], min(_TESTED_ITEMS, len(model.items_)))
+    best, _ = model.recommend(_like(model.users_, groups[user]), _TESTED_ITEMS)
     chosen = list(map(set, groups[f"{item}_distinct"].to_pylist()))
     hits = np.array(
-        [[i in own for i in row] for row, own in zip(best.tolist(), chosen, strict=True)]
+        [[str(i) in own for i in row] for row, own in zip(best.tolist(), chosen, strict=True)]
     )
     counts, gains = np.array(list(map(len, chosen))), 1 / np.log2(np.arange(best.shape[1]) + 2)
     ideal = gains.cumsum()[np.minimum(counts, len(gains)) - 1]
@@ -157,10 +160,10 @@ def recommend(model: str, users: Sequence[str], k: int, as_json: bool) -> None:
     _, estimator = models.load(model)
     if not isinstance(estimator, MatrixCompletion):
         raise ValueError(f"{model} is no recommender; train one with --user and --item")
-    ids = _like(estimator.users_, pa.array(users))
+    ids = _like(estimator.users_, labels.tidy(pa.array(users)))
     for place in np.flatnonzero(estimator._user_index.places(ids) < 0).tolist():
         warnings.warn(f"the user {users[place]!r} is unknown, and gets popular items", stacklevel=1)
-    items, scores = estimator.recommend(ids, min(k, len(estimator.items_)))
+    items, scores = estimator.recommend(ids, k)
     found = {
         user: [(item, score) for item, score in zip(*row, strict=True) if score > -np.inf]
         for user, *row in zip(users, items.tolist(), scores.tolist(), strict=True)
