@@ -122,6 +122,14 @@ def test_counts_that_are_all_zero_stop_at_once(penalty):
     assert model.predict(X).max() < 1e-20
 
 
+@pytest.mark.parametrize("penalty", ["l2", "l1", None])
+def test_labels_that_never_or_always_occur(penalty):
+    labels = np.column_stack([Y > 0, np.zeros(len(Y)), np.ones(len(Y))])
+    model, alone = (estimator("log_loss", penalty=penalty).fit(X, y) for y in (labels, Y))
+    assert model.objective_ == pytest.approx(alone.objective_, rel=1e-3)
+    assert (model.predict(X)[:, 1:] == [0, 1]).all()
+
+
 def test_targets_in_billions_with_a_kink():
     ones, large = (estimator("quantile", penalty=None).fit(X, unit * Y) for unit in (1, 1e9))
     assert large.objective_ == pytest.approx(1e9 * ones.objective_, rel=1e-3)

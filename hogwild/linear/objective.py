@@ -17,7 +17,7 @@ from hogwild.kernels import lanes, sums
 from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, store, width, zero
-from hogwild.linear.losses.base import DUAL, MARGIN, TINY, Loss
+from hogwild.linear.losses.base import DUAL, MARGIN, RAREST, TINY, Loss
 
 INTERCEPT = -1  # its coordinate
 INTERCEPT_ROW = 1  # and its row in a table, where the coefficients start at N_GLOBALS
@@ -152,12 +152,17 @@ class Problem:
         """An objective that counts as 0, since rounding in the loss hides anything smaller.
 
         With no penalty, classes that can be separated have no optimum, so a larger one will do.
+        Nor has a label that never varies, whose intercept could grow for ever.
         """
         if self.loss.sees_only_residuals:
             return 0.0
+        prior = np.ravel(self.prior)[: self.n_outputs]
+        spread = float((prior * (1 - prior)).sum())
+        if not self.is_regression and self.fit_intercept and spread < _RESOLUTION:
+            return 2 * RAREST * self.n_outputs
         if self.has_certificate or self.is_regression:
-            return _RESOLUTION * float(np.sum(self.prior)) + 2 * TINY  # for counts that are all 0
-        return _SEPARATED * tol * float((self.prior * (1 - self.prior)).sum())
+            return _RESOLUTION * float(prior.sum()) + 2 * TINY  # for counts that are all 0
+        return _SEPARATED * tol * spread
 
     def penalty(self, model: np.ndarray) -> float:
         total, squares = sums.norms(model[N_GLOBALS:], 0.0, self.n_threads)

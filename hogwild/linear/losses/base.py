@@ -16,6 +16,7 @@ from hogwild.kernels.lanes import Value, if_positive, load, log, maximum, minimu
 
 MARGIN, DUAL, CURVATURE, SPARE = range(4)  # rows of a thread's scratch
 TINY = 1e-30
+RAREST = 1e-9  # stands for the share of a label that never occurs
 
 
 @inlined

@@ -20,10 +20,9 @@ from hogwild.kernels.lanes import (
     width,
     zero,
 )
-from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN, SPARE, Loss, clip, entropy
+from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN, RAREST, SPARE, Loss, clip, entropy
 
 _RATE = MARGIN  # softmax has spent the margins by the time it sets its rates
-_RAREST = 1e-9  # stands for the share of a label that never occurs
 _STIFF = 1.0  # below this, Newton's step is near enough exact to save a logarithm
 _FLATTEST = 1 / 16  # bounds a secant that cancellation has spoilt
 # Rates that were set for goals this many times smaller would overshoot, so they are set again.
@@ -74,7 +73,7 @@ class Logistic(Loss):
         return log_expit(margins)
 
     def start(self, mean: np.ndarray) -> np.ndarray:
-        return logit(np.clip(mean, _RAREST, 1 - _RAREST))
+        return logit(np.clip(mean, RAREST, 1 - RAREST))
 
 
 @compiled
@@ -108,7 +107,7 @@ class Softmax(Loss):
         return log_softmax(margins, axis=1)
 
     def start(self, mean: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(mean, _RAREST))
+        return np.log(np.maximum(mean, RAREST))
 
     def normalise(self, scratch: np.ndarray, targets: np.ndarray, row: int) -> None:
         """Turn the margins into log-probabilities."""
