@@ -38,11 +38,11 @@ class Hessian:
             if not failed:
                 break
 
-    def solve_exactly(self, force: np.ndarray, objective: float) -> np.ndarray | None:
-        """None if it is the damping, not the Hessian, that balances some of the force."""
+    def solve_exactly(self, force: np.ndarray, objective: float) -> tuple[np.ndarray, float]:
+        """The step, and the size of the force left: ∞ if it is the damping that balances some."""
         step = self.solve(force)
         held = self._damping * np.square(step.T.ravel() / self._scale).sum()
-        return step if held <= _HARMLESS * objective else None
+        return step, 0.0 if held <= _HARMLESS * objective else np.inf
 
     def solve(self, force: np.ndarray) -> np.ndarray:
         flat = lapack.dpotrs(self._factor, self._scale * force.T.ravel(), lower=True)[0]

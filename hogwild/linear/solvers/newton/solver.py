@@ -60,6 +60,7 @@ class Newton(LinearSolver):
             terms = self._terms.gather(self._margins, self._weights)
             self._kinks = Kinks(self._terms.piece, terms, self._objective)
         self._decrement = 0.0
+        self._reading: Reading | None = None
         if self._objective > 0:
             self._linearise()
 
@@ -143,7 +144,7 @@ class Newton(LinearSolver):
 
         if kinks:
             kinks.take(move, step)
-        self._weights, self._model = self._weights + step * of_weights, None
+        self._weights, self._model, self._reading = self._weights + step * of_weights, None, None
         self._margins = self._margins + step * of_margins
         if design.is_mixed:  # Z and T agree only up to rounding, which must not add up
             self._margins = self._margins_of(self._weights)
@@ -208,6 +209,11 @@ class Newton(LinearSolver):
         return (self._decrement / 2 + smoothing) / self._objective
 
     def check(self) -> Reading:
+        """A fit that can take no more steps is asked again at every epoch."""
+        self._reading = self._reading or self._read()
+        return self._reading
+
+    def _read(self) -> Reading:
         objective = self._objective_of(self.problem.weights_of(self.model))
         bound, negligible = self._bound(), self._negligible()
         if self.problem.has_certificate:
@@ -219,13 +225,18 @@ class Newton(LinearSolver):
         """A step may balance the duals only roughly, but shows if an exact one is worth finding."""
         if not (self._objective > 0 and self._bound_after(self._balancing) > 0):
             return 0.0
-        exact = self._hessian.solve_exactly(self._force, self._objective)
-        return 0.0 if exact is None else self._bound_after(exact)
+        exact, left = self._hessian.solve_exactly(self._force, self._objective)
+        return self._bound_after(exact, left) if self.problem.l2 or not left else 0.0
 
-    def _bound_after(self, change: np.ndarray) -> float:
-        """The objective, less each term's distance from agreeing with its balanced dual."""
+    def _bound_after(self, change: np.ndarray, left: float = 0.0) -> float:
+        """The objective, less each term's distance from agreeing with its balanced dual.
+
+        L2 can take up a force that is `left` on the weights, by moving them another left / l2.
+        """
         of_margins, of_weights = self._design.times(change), self._design.weights(change)
-        slack = self._ridge_cost(of_weights) + float((self._noise * self._weights**2).sum())
+        further = left and left / math.sqrt(2 * self.problem.l2)
+        slack = float(np.square(math.sqrt(self._ridge_cost(of_weights)) + further))
+        slack += float((self._noise * self._weights**2).sum())
         if self._kinks:
             slack += self._kinks.slack(self._terms.gather(of_margins, of_weights))
         if self._is_smooth:

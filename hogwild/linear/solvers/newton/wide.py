@@ -14,7 +14,8 @@ from hogwild.linear.solvers.newton.design import Design
 from hogwild.linear.solvers.newton.hessian import Hessian
 
 _CORE = 256  # columns: fewer iterations against a dearer Hessian
-_LOOSE, _TIGHT = 1e-3, 1e-9  # relative residuals: for a step, and for a certificate
+_LOOSE = 1e-3  # the residual of a step, relative to its force
+_TIGHT = 1e-8  # and of a certificate, relative to the root of the objective
 _MAX_ITERATIONS = 3000
 
 
@@ -93,27 +94,37 @@ class WideHessian:
         return result
 
     def _multiply(self, flat: np.ndarray) -> np.ndarray:
-        design, theta = self._design, self._precondition(flat.reshape(self._scale.shape), True)
+        theta = self._precondition(flat.reshape(self._scale.shape), True)
+        return self._precondition(self._times(theta), False).ravel()
+
+    def _times(self, theta: np.ndarray) -> np.ndarray:
+        design = self._design
         margins = design.times(theta)
         if self._coupling is not None:
             margins = margins - (self._coupling * margins).sum(axis=1, keepdims=True)
-        product = design.pull(self._of_rows * margins, self._of_weights * design.weights(theta))
         self.passes += 2
-        return self._precondition(product, False).ravel()
+        return design.pull(self._of_rows * margins, self._of_weights * design.weights(theta))
 
-    def solve(self, force: np.ndarray, tolerance: float = _LOOSE) -> np.ndarray:
+    def solve(self, force: np.ndarray, rtol: float = _LOOSE, atol: float = 0.0) -> np.ndarray:
         flat, failed = cg(
             LinearOperator((force.size,) * 2, self._multiply, dtype=float),
             self._precondition(force, False).ravel(),
-            rtol=tolerance,
+            rtol=rtol,
+            atol=atol,
             maxiter=_MAX_ITERATIONS,
         )
         self.has_failed |= bool(failed)
         return self._precondition(flat.reshape(force.shape), True)
 
-    def solve_exactly(self, force: np.ndarray, objective: float) -> np.ndarray | None:
-        step = self.solve(force, _TIGHT)
-        return None if self.has_failed else step
+    def solve_exactly(self, force: np.ndarray, objective: float) -> tuple[np.ndarray, float]:
+        """If the iterations run out, the core is balanced, and the tail keeps what is left."""
+        step = self.solve(force, 0.0, _TIGHT * objective**0.5)
+        if not self.has_failed or self._coupling is not None:
+            return step, np.inf if self.has_failed else 0.0
+        places = self._design.places
+        change, held = self._cores[0].solve_exactly((force - self._times(step))[places], objective)
+        step[places] += change
+        return step, held + float(np.linalg.norm(np.delete(force - self._times(step), places)))
 
     def pruned(self, weights: np.ndarray, budget: float) -> np.ndarray:
         """With the weights at 0 that cost next to nothing there, all others held still."""
