@@ -124,10 +124,10 @@ class LocalRows(Duals):
         problem, n_rows = self.problem, len(self.values)
         restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
         count = int(np.count_nonzero(restless))
-        if not 0 < 2 * count < n_rows:  # with more, a whole new epoch does as well
+        if not 0 < 2 * count < n_rows:
             return
         rows, cost = np.flatnonzero(restless), count * problem.row_cost
-        n_sweeps = n_rows // count
+        n_sweeps = n_rows // (2 * count)  # half a pass: more gains less than a new epoch does
         period = planner.period_among(count / n_rows, self.plan)
         # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
         if self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan):
