@@ -96,11 +96,12 @@ def choose(
         return _Handover(first, _L1_PATIENCE * budget, newton)
     if math.isinf(budget):
         return dual()
-    is_cheaper = budget <= _USUAL_EPOCHS * _sdca_cost(problem, 1, 1) and not request.racing
-    # With no penalty, only Newton's method can tell that it has reached the optimum.
-    if is_cheaper or not problem.has_certificate:
+    usual = _USUAL_EPOCHS * _sdca_cost(problem, 1, 1)
+    if budget <= usual and not request.racing:
         return newton(start)
-    return _Handover(dual(), _PATIENCE * budget, newton)
+    # With no penalty SDCA can end a fit only by separating the classes, which it does soon if ever.
+    patience = _PATIENCE * budget if problem.has_certificate else 2 * usual
+    return _Handover(dual(), patience, newton)
 
 
 def _sdca_cost(problem: Problem, epochs: int, passes: float) -> float:

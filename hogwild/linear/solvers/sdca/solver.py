@@ -127,7 +127,8 @@ class Sdca(LinearSolver):
         else:
             return False
         self._totals = totals
-        self._control = steer(control, self._measure(sums, rise), self._tol)
+        tol = self._tol if problem.has_certificate else None
+        self._control = steer(control, self._measure(sums, rise), tol)
         self._estimate = self._control.last.gap
         if self._control.rung > control.rung:
             self._climb(setting.held_by_threads or affordable < self._control.rounds)
