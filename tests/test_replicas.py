@@ -11,8 +11,8 @@ from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.pairs import Pairs
 from hogwild.engine.plan import Plan
 from hogwild.kernels import threads
+from hogwild.kernels.intrinsics import fetch_max
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.stamps import fetch_max
 
 N_TERMS, PERIOD = 10_000, 100
 

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.kernels import lanes, threads
+from hogwild.kernels.intrinsics import fetch_max
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, load, store
-from hogwild.kernels.stamps import fetch_max
 
 # A stamp is (the posts that a sum includes) * _POST + its board. Board 0 stays all zeros.
 _POST = 1 << 20

@@ -52,6 +52,12 @@ def fetch_add(typing: Any, array: Any, i: Any, value: Any) -> Any:
 
 
 @intrinsic
+def fetch_max(typing: Any, array: Any, i: Any, value: Any) -> Any:
+    """A thread that gets a value also sees all that its writer had written before."""
+    return _atomic(array, array.dtype, lambda b, at, x: b.atomic_rmw("max", at, x, "acq_rel"))
+
+
+@intrinsic
 def _exchange(typing: Any, array: Any, i: Any, value: Any) -> Any:
     return _atomic(array, array.dtype, lambda b, at, x: b.atomic_rmw("xchg", at, x, "acquire"))
 
