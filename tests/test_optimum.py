@@ -236,3 +236,11 @@ def test_a_step_times_alpha_above_one_stays_finite():
     X, y = small()
     model = estimator("hinge", solver="sgd", alpha=100.0, eta0=1.0, tol=None, max_iter=5).fit(X, y)
     assert np.abs(model.coef_).max() < 10
+
+
+@pytest.mark.parametrize("count", [0.0, 3.0])
+def test_constant_counts_on_wide_data_stop_at_once(text, count):
+    X = text[0][:2000]
+    model = estimator("poisson", solver="sdca").fit(X, np.full(2000, count))
+    assert model.n_iter_ == 1
+    np.testing.assert_allclose(model.predict(X), count, atol=1e-9)

@@ -6,6 +6,7 @@ from hogwild.linear.objective import Problem
 from hogwild.linear.solvers.newton import products
 
 _MAX_HESSIAN = 6000**2  # entries, over all outputs
+_FEW_COLUMNS = 1000
 _WIDE_PASSES = 5000  # that conjugate gradients take in a hard fit
 _FLOPS_PER_VISIT = 30
 # Steps of a usual fit; each one's cost for a row's output, and its cost in Python.
@@ -13,18 +14,38 @@ _LEAST_SQUARES, _SMOOTH, _KINKED = (1, 30, 300_000), (7, 30, 150_000), (12, 120,
 
 
 def is_narrow(problem: Problem) -> bool:
-    """Whether the Hessian can be held."""
-    blocks = problem.n_outputs ** (2 if problem.loss.couples_outputs else 1)
-    return blocks * (problem.matrix.n_columns + 1) ** 2 <= _MAX_HESSIAN
+    """Whether the Hessian is held, rather than applied by conjugate gradients."""
+    held = _with_hessian(problem)
+    # They are less sure to finish, and save little where one step does it or the Hessian is small.
+    if _is_kinked(problem) or _is_quadratic(problem) or problem.matrix.n_columns <= _FEW_COLUMNS:
+        return math.isfinite(held)
+    return held <= _without(problem)
 
 
 def expected(problem: Problem) -> float:
+    return _with_hessian(problem) if is_narrow(problem) else _without(problem)
+
+
+def _is_kinked(problem: Problem) -> bool:
+    loss = problem.loss
+    return math.isfinite(loss.largest_slope) and bool(loss.pieces(problem.examples.targets[:0]))
+
+
+def _is_quadratic(problem: Problem) -> bool:
+    return math.isinf(problem.loss.largest_slope) and problem.loss.sees_only_residuals
+
+
+def _without(problem: Problem) -> float:
+    if _is_kinked(problem) and not problem.l2:
+        return math.inf  # conjugate gradients make no headway on a linear program
+    return _WIDE_PASSES * problem.matrix.cost * problem.n_outputs
+
+
+def _with_hessian(problem: Problem) -> float:
     matrix, loss, n_outputs = problem.matrix, problem.loss, problem.n_outputs
-    unbounded = math.isinf(loss.largest_slope)
-    quadratic = unbounded and loss.sees_only_residuals
-    kinked = not unbounded and loss.pieces(problem.examples.targets[:0])
-    if not is_narrow(problem):  # conjugate gradients make no headway on a linear program
-        return math.inf if kinked and not problem.l2 else _WIDE_PASSES * matrix.cost * n_outputs
+    if n_outputs ** (1 + loss.couples_outputs) * (matrix.n_columns + 1) ** 2 > _MAX_HESSIAN:
+        return math.inf
+    kinked, quadratic = _is_kinked(problem), _is_quadratic(problem)
     n_steps, per_row, overhead = _KINKED if kinked else _LEAST_SQUARES if quadratic else _SMOOTH
     coupled = n_outputs if loss.couples_outputs else 1
     size = coupled * (matrix.n_columns + 1)

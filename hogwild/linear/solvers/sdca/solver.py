@@ -151,7 +151,7 @@ class Sdca(LinearSolver):
         gap, travel = in_rows + in_columns, float(sums[proximal.TRAVEL].sum())
         if not problem.l2:  # the rows' part then comes of shrinking duals for the columns' sake
             in_rows, in_columns = rise, travel
-        gap /= loss + penalty or 1.0
+        gap = gap / (loss + penalty) if loss + penalty > problem.negligible(0.0) else 0.0
         return Measured(objective, in_rows, in_columns, travel / max(rise, 1e-300), gap)
 
     def _climb(self, threads_hinder: bool) -> None:
@@ -189,7 +189,8 @@ class Sdca(LinearSolver):
         problem, tol = self.problem, self._tol or 0.0
         if not problem.has_certificate:
             return reading(self.rows.sweep(self.model).loss, math.nan, problem.negligible(tol))
-        found = reading(*certificate.bounds(self.rows, self._factors, self.model))
+        bounds = certificate.bounds(self.rows, self._factors, self.model)
+        found = reading(*bounds, problem.negligible(tol))
         if self._estimate <= tol < relative_gap(found.objective, found.bound):
             self._rebuild()  # lost writes or rounding may have misled the estimate
         return found
