@@ -168,7 +168,7 @@ def test_ctrl_c_is_seen_in_the_middle_of_an_epoch():
         rule = Increment(Pairs(np.tile(np.int32([0, 1]), (2**20, 1))), np.zeros(2**20))
         endless = order.in_sequence(2**40)._replace(blocks=np.zeros(2**20, int), shift=20)
         def interrupt():
-            while engine.weights[0] == 0:
+            while rule.read[1] == 0:
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
         threading.Thread(target=interrupt).start()

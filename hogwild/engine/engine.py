@@ -98,13 +98,15 @@ class Engine:
         if not self._stride:  # short enough that every thread gets several
             grain = max(period, _UNREPLICATED_GRAIN)
             period = max(1, min(grain, order.length // (4 * plan.n_threads)))
-        if plan.simulated:
-            threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
-        else:
-            n_threads = min(plan.n_threads, max(order.length - 1, 0) // period + 1)
-            threads.run(epoch, order.length, n_threads, cost, period)
-        if self._stride:
-            replicas.settle(self._replicas, plan.real_threads)
+        try:
+            if plan.simulated:
+                threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
+            else:
+                n_threads = min(plan.n_threads, max(order.length - 1, 0) // period + 1)
+                threads.run(epoch, order.length, n_threads, cost, period)
+        finally:  # after Ctrl-C too, the hot weights must match the tail
+            if self._stride:
+                replicas.settle(self._replicas, plan.real_threads)
         self.ticks += order.length
         self.merged_floats += len(self._replicas.first) * (order.length // period + plan.n_threads)
 
