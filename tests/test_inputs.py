@@ -91,7 +91,7 @@ def test_dust_and_empty_rows_and_columns(penalty):
     clean[:3] = 0
     dusty = clean.copy()
     dusty[0, 0] = dusty[5, -1] = 1e-30
-    options = {"penalty": penalty, "tol": 1e-8}
+    options = {"penalty": penalty, "tol": 1e-8} if penalty else {"penalty": None, "tol": None}
     assert_same(fit(sparse.csr_matrix(dusty), **options), fit(sparse.csr_matrix(clean), **options))
 
 
@@ -112,7 +112,7 @@ def test_a_constant_target_stops_at_once(loss, weights):
     for form in X, X.toarray():
         model = estimator(loss).fit(form, y, weights)
         assert (model.n_iter_, model.gap_) == (1, 0)
-        np.testing.assert_array_equal(model.predict(form), 7.3)
+        np.testing.assert_allclose(model.predict(form), 7.3, rtol=1e-15)
 
 
 @pytest.mark.parametrize("penalty", ["l2", "l1", None])

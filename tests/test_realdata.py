@@ -79,7 +79,7 @@ def test_elastic_net_on_separable_raw_pixels(loss):
 def test_duplicates_with_different_labels_take_few_epochs():
     X, y = load("news20.bz2")
     model = estimator("squared_hinge", alpha=1 / len(y), mode="serial", random_state=0).fit(X, y)
-    assert model.n_iter_ <= 55
+    assert model.n_passes_ <= 125
 
 
 # Surprise's SVD with its defaults, on the same split: `make bench-full` measures it afresh.

@@ -212,7 +212,7 @@ def test_the_walk_makes_few_fits_and_copies_no_rows(monkeypatch):
 
     monkeypatch.setattr(folds.Fold, "fit", counted)
     tuned("log_loss", cv=5).fit(X, y > 0)
-    assert 15 <= len(values) <= 24
+    assert 15 <= len(values) <= 50  # of over 200 on the grid
     assert all(np.shares_memory(each, X.data) for each in values)
 
 

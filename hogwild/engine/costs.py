@@ -17,11 +17,10 @@ CACHED_LINES = 16_384  # 1 MB, about what a core keeps to itself
 _LINE = 5.0  # passing a cache line from one core to another
 _MERGE = 1000  # the fixed part of a merge
 _RENUMBERING = 0.5  # for each non-zero, if there is a tail: moving and then finding the hot ones
-_STALENESS = 20  # extra epochs, as a share, if updates missed a whole epoch of a crowd's
+_STALENESS = 80  # extra epochs, as a share, if updates missed a whole epoch of a crowd's
 _MOST_STALE = 1 / 3  # extra epochs, as a share, past which hard problems do much worse than that
 _LOST = 20  # extra epochs, as a share, if every write were lost
-
-TERMS_PER_THREAD = round(_STALENESS / _MOST_STALE)  # with fewer, even a period of 1 is too stale
+TERMS_PER_THREAD = 60  # at least, even when threads are asked for by number
 
 
 class Costs(NamedTuple):
@@ -101,7 +100,7 @@ class Workload:
         return Costs(
             alone=self.serial_time + tail,
             merge=passes * (_MERGE + _LINE * self._size * n_hot * streamed),
-            staleness=_STALENESS * others * (n_threads - 1) / self.n_terms,
+            staleness=_STALENESS * others**3 * (n_threads - 1) / self.n_terms,
             collisions=np.minimum((n_threads - 1) * over_tail(squares) / self._length, 1.0),
             n_threads=n_threads,
         )

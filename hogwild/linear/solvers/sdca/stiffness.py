@@ -20,7 +20,7 @@ _ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the clas
 _AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the term is barely needed
 _MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
-_PER_OVERLAP = 4.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
+_PER_OVERLAP = 2.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HIGHEST_INTERCEPT = 0.06  # noise in b against the imbalance that it leaves in the duals
 
 
@@ -66,7 +66,8 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
         unaided = min(nominal * row.square / (problem.n_rows * problem.l2) / _AIDED_FROM, 1.0)
         highest = min(highest, max(_HIGHEST * unaided**2, per_column))
     lowest = max(highest / _RANGE, min(highest, per_column * row.length))
-    staleness = plan.damping * min(plan.n_threads, _PER_OVERLAP) * plan.overlap / problem.n_rows
+    levels = math.log2(plan.n_threads)  # of the tree of merges, each of which adds to the delay
+    staleness = plan.damping * _PER_OVERLAP * levels * plan.overlap / problem.n_rows
     for_threads = float(real.max()) * staleness
     stiffness = Stiffness(
         lowest=max(boost * mean * lowest, for_threads),
