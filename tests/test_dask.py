@@ -210,6 +210,33 @@ def test_a_slow_fit_takes_the_epochs_of_one_machine():
     assert model.objective_ == pytest.approx(single.objective_, rel=0.02)
 
 
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_a_neighbour_keeps_workers_busy_until_the_fit_ends(client, tmp_path, from_the_start):
+    X, y = hogwild.load_svmlight(TRAIN)
+    blocks, done, jobs = spread(X, 6, tmp_path), Event(), []
+    wait(blocks)
+
+    def hog(started):
+        started.set()
+        return done.wait(120)
+
+    def occupy(workers):
+        for worker in workers:
+            started = Event()
+            jobs.append(client.submit(hog, started, workers=[worker], pure=False))
+            assert started.wait(120)
+
+    workers = list(client.nthreads())
+    if from_the_start:
+        occupy(workers[:1])
+    callback = None if from_the_start else at_epoch(1, lambda: occupy(workers))
+    try:
+        assert_single_machine_optimum(X, y, blocks, "log_loss", callback=callback)
+    finally:
+        done.set()
+    assert jobs and all(client.gather(jobs))
+
+
 def test_a_fit_inside_a_task_on_every_thread(client):
     X, y = small(600)
 
