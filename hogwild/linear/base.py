@@ -216,6 +216,8 @@ class LinearModel(LinearPredictor):
         if not finished:
             textbook = self.solver_ in ("sgd", "gd")
             advice = "Raise max_iter, or use solver='auto'." if textbook else "Raise max_iter."
+            if solver.is_stuck:
+                advice = "Rounding allows no further step. A larger L2 penalty would help."
             warn_unfinished(self.n_iter_, self.gap_, self.tol or 0.0, advice, stacklevel=3)
 
     def _hold(

@@ -28,6 +28,11 @@ class LinearSolver(Solver):
         return None
 
     @property
+    def is_stuck(self) -> bool:
+        """Whether more epochs would change nothing."""
+        return False
+
+    @property
     def work(self) -> tuple[float, int]:
         """Passes over the rows so far, and floats merged."""
         raise NotImplementedError

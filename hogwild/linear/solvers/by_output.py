@@ -40,6 +40,10 @@ class ByOutput(LinearSolver):
         return self._solvers[0].plan
 
     @property
+    def is_stuck(self) -> bool:
+        return all(solver.is_stuck for solver in self._unfinished)
+
+    @property
     def work(self) -> tuple[float, int]:
         passes, merged = zip(*(solver.work for solver in self._solvers), strict=True)
         return sum(passes), sum(merged)

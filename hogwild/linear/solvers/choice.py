@@ -183,6 +183,10 @@ class _Handover(LinearSolver):
         return self._solver.plan
 
     @property
+    def is_stuck(self) -> bool:
+        return self._solver.is_stuck
+
+    @property
     def work(self) -> tuple[float, int]:
         passes, merged = self._solver.work
         return self._earlier[0] + passes, self._earlier[1] + merged

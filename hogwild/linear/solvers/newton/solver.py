@@ -65,6 +65,10 @@ class Newton(LinearSolver):
             self._linearise()
 
     @property
+    def is_stuck(self) -> bool:
+        return self._idle_steps >= _MAX_IDLE_STEPS
+
+    @property
     def work(self) -> tuple[float, int]:
         return self._passes, 0
 
@@ -113,7 +117,7 @@ class Newton(LinearSolver):
         return float((self._ridge * change**2).sum()) / 2
 
     def epoch(self) -> bool:
-        if self._objective > 0 and self._idle_steps < _MAX_IDLE_STEPS:
+        if self._objective > 0 and not self.is_stuck:
             hessian = self._hessian
             moved = not hessian.has_failed and self._step()
             self._passes += 2 + hessian.passes
