@@ -19,6 +19,7 @@ _MERGE = 1000  # the fixed part of a merge
 _RENUMBERING = 0.5  # for each non-zero, if there is a tail: moving and then finding the hot ones
 _STALENESS = 80  # extra epochs, as a share, if updates missed a whole epoch of a crowd's
 _MOST_STALE = 1 / 3  # extra epochs, as a share, past which hard problems do much worse than that
+_CROWD = 48  # threads that may be twice as stale, rather than merge after every other term
 _LOST = 20  # extra epochs, as a share, if every write were lost
 TERMS_PER_THREAD = 60  # at least, even when threads are asked for by number
 
@@ -35,7 +36,8 @@ class Costs(NamedTuple):
     def best_period(self) -> np.ndarray:
         """Where merges take the same share of the time as extra epochs do."""
         balanced = np.sqrt(self.merge / (self.alone * self.staleness))
-        return np.maximum(np.minimum(balanced, _MOST_STALE / self.staleness).astype(int), 1)
+        most = _MOST_STALE * (1 + (self.n_threads - 2) / _CROWD)
+        return np.maximum(np.minimum(balanced, most / self.staleness).astype(int), 1)
 
     def epochs(self, period: np.ndarray | int) -> np.ndarray:
         """Relative to one thread's."""
