@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cpuinfo
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from tabulate import tabulate
 
 from benchmarks.timing import BUILD, CORES, times
@@ -64,6 +65,8 @@ def draw(name, points):
         axes.set(title=title, xlabel=xlabel, xscale=xscale, ylabel=ylabel, yscale=yscale)
         if name == "objective.png":
             axes.set(ylim=(1e-4, 3))
+            axes.set_xticks([], minor=True)
+            axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
             axes.axhline(1e-3, color="gray", linestyle=":")
         if name == "growth.png":
             axes.set_ylim(bottom=0)
