@@ -24,6 +24,8 @@ def assert_same(ours, theirs, X, tolerance=2e-3):
 @many
 @pytest.mark.parametrize("class_weight", [None, {1: 4.0}, "balanced"])
 def test_logistic_regression(weights, n_classes, class_weight):
+    if class_weight == "balanced" and weights is not None:
+        pytest.importorskip("sklearn", "1.7")  # earlier ones balance by counts, not by weights
     X, y = small(n_classes=n_classes)
     options = {"C": 0.3, "class_weight": class_weight, **EXACT}
     ours = estimator("log_loss", **options).fit(X, y, weights)
