@@ -113,7 +113,7 @@ def test_simulated(load, record, data):
     X, y = X[rows], y[rows]
     for loss in "hinge", "log_loss", "squared_error":
         task = Task(X, y, loss, alpha=1e-4)
-        serial = task.fit(mode="serial", random_state=0)
+        serial = task.fit(mode="serial", solver="sdca", random_state=0)
         row = {"data": data, "loss": loss, "serial": serial.n_iter_}
         for n_workers in 2, 8, 64:
             model = hogwild.simulate(task.model(), X, y, n_workers=n_workers)
