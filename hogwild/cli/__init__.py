@@ -139,9 +139,14 @@ class _Train(click.Command):
 def train(user: str | None, item: str | None, **values: Any) -> None:
     """Train a linear model or a recommender. Ctrl-C saves the best model so far."""
     if user is None and item is None:
+        from hogwild.cli import startup
+
+        opened = startup.for_training(
+            values["data"], values["reading"], values["quiet"], values["init"]
+        )
         from hogwild.cli import training
 
-        training.train(**values)
+        training.train(**values, opened=opened)
     else:
         from hogwild.cli import recommending
 

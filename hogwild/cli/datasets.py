@@ -9,7 +9,6 @@ import numpy as np
 
 from hogwild.cli import files, options
 from hogwild.data import store
-from hogwild.data.formats import format_of
 
 Options = dict[str, Any]
 # "classes" and "numbers" were asked for. With "either", the labels' own look decides.
@@ -21,18 +20,6 @@ class Dataset(NamedTuple):
     y: Any  # an array, a list of tuples of labels, or None
     weights: np.ndarray | None = None
     featurizer: Any = None  # for a table, or a store that was made of one
-
-
-def kind_of(paths: Sequence[str], reading: Options, unnamed: str | None = None) -> str:
-    """One of "store", "table" and "svmlight". `unnamed` is the format where a name tells none."""
-    if any(Path(path).is_dir() for path in paths):
-        if len(paths) > 1:
-            raise ValueError("a store must be the only input; convert the files into one store")
-        return "store"
-    formats = {reading.get("format") or format_of(path) or unnamed or "svmlight" for path in paths}
-    if "svmlight" in formats and len(formats) > 1:
-        raise ValueError("some of the files' names are not those of tables; give --format")
-    return "svmlight" if "svmlight" in formats else "table"
 
 
 def refuse_table_options(paths: Sequence[str], kind: str, given: Options) -> None:
@@ -53,13 +40,21 @@ def load(
     quiet: bool = False,
     featurizer: Any = None,
     n_jobs: int | None = None,
+    opened: Any = None,
 ) -> Dataset:
-    """All the rows. A table is read with `featurizer`, or else with one that is fitted to it."""
-    kind = kind_of(paths, reading, featurizer and getattr(featurizer, "reading_", {}).get("format"))
+    """All the rows. A table is read with `featurizer`, or else with one that is fitted to it.
+
+    `opened` has the paths as `Tables`, if their reading has begun.
+    """
+    kind = files.kind_of(
+        paths, reading, featurizer and getattr(featurizer, "reading_", {}).get("format")
+    )
     if kind == "table":
         from hogwild.cli import tables
 
-        return Dataset(*tables.load(paths, reading, features, wanted, quiet, featurizer, n_jobs))
+        return Dataset(
+            *tables.load(paths, reading, features, wanted, quiet, featurizer, n_jobs, opened)
+        )
     refuse_table_options(paths, kind, reading | features)
     if kind == "store":
         made = store.open_store(paths[0])
@@ -100,7 +95,7 @@ def convert(
     data: Sequence[str], output: str, reading: Options, features: Options, dtype: str, quiet: bool
 ) -> tuple[int, int, int]:
     """The numbers of rows, features and non-zeros."""
-    kind = kind_of(data, reading)
+    kind = files.kind_of(data, reading)
     if kind == "table":
         from hogwild.cli import tables
 

@@ -12,9 +12,23 @@ from typing import Any
 
 import click
 
+from hogwild.data.formats import format_of
+
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _FORMULA = re.compile(r"\s*(?![-+]\d*\.?\d+([eE][-+]?\d+)?$)[-+=@].")
+
+
+def kind_of(paths: Sequence[str], reading: dict[str, Any], unnamed: str | None = None) -> str:
+    """One of "store", "table" and "svmlight". `unnamed` is the format where a name tells none."""
+    if any(Path(path).is_dir() for path in paths):
+        if len(paths) > 1:
+            raise ValueError("a store must be the only input; convert the files into one store")
+        return "store"
+    formats = {reading.get("format") or format_of(path) or unnamed or "svmlight" for path in paths}
+    if "svmlight" in formats and len(formats) > 1:
+        raise ValueError("some of the files' names are not those of tables; give --format")
+    return "svmlight" if "svmlight" in formats else "table"
 
 
 @contextlib.contextmanager

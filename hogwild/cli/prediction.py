@@ -54,7 +54,7 @@ def batches(
     """The rows with the model's features. A row with no label has the weight 0."""
     multilabel = getattr(model, "multilabel_", False)
     unnamed = featurizer and getattr(featurizer, "reading_", {}).get("format", "svmlight")
-    if datasets.kind_of(paths, reading, unnamed) == "table":
+    if files.kind_of(paths, reading, unnamed) == "table":
         from hogwild.cli import tables
 
         if featurizer is None:
@@ -63,11 +63,13 @@ def batches(
             )
         source = tables.for_model(paths, reading, quiet, featurizer)
         for table, batch in source.batches("predicting"):
-            yield Dataset(featurizer.transform(batch.X), *tables.truth(table, batch, model))
+            with source.placing_errors([(table, batch)]):
+                X = featurizer.transform(batch.X)
+            yield Dataset(X, *tables.truth(table, batch, model))
         return
     if featurizer is None:
         rows = datasets.load(paths, reading | {"multilabel": multilabel}, {}, None, dtype, quiet)
-    elif datasets.kind_of(paths, reading) == "store":
+    elif files.kind_of(paths, reading) == "store":
         rows = datasets.load(paths, reading, {})
     else:
         rows = Dataset(None, None)

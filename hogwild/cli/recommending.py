@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hogwild.cli import datasets, files, metrics, models, options, tables
+from hogwild.cli import files, metrics, models, options, tables
 from hogwild.cli.datasets import Options
 from hogwild.completion.estimator import MatrixCompletion
 from hogwild.data.tables import Batch, Table, labels
@@ -77,7 +77,7 @@ def sizes(model: Any) -> dict[str, Any]:
 def _open(
     paths: Sequence[str], reading: Options, quiet: bool, columns: list[str], **more: Any
 ) -> tables.Tables:
-    if datasets.kind_of(paths, reading, more.get("trained", {}).get("format")) != "table":
+    if files.kind_of(paths, reading, more.get("trained", {}).get("format")) != "table":
         raise ValueError(f"a recommender needs a table; give the --format of {paths[0]}")
     return tables.Tables(paths, reading, quiet, columns, **more)
 

@@ -1,6 +1,6 @@
 """Raw tables for the commands: their options, their features and their labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -9,76 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hogwild.cli import files, options
+from hogwild.cli.reading import Tables
 from hogwild.data import store, tables
 from hogwild.data.features import cells
 from hogwild.data.features.featurizer import Featurizer
-from hogwild.data.formats import format_of
 from hogwild.data.tables import Batch, Table, labels
-from hogwild.data.tables.lines import FASTTEXT_LABEL
 from hogwild.model_file import save_model
 
 Options = dict[str, Any]
 _LISTS = ("text", "categorical", "numeric", "ignore")
-
-
-class Tables:
-    """The files of DATA, one after another. `reading` has the command's options.
-
-    With `columns` they are read for a model, whose `trained` options hold where none are given.
-    """
-
-    def __init__(
-        self,
-        paths: Sequence[str],
-        reading: Options,
-        quiet: bool,
-        columns: Sequence[str] | None = None,
-        trained: Options | None = None,
-        unlabelled: bool = False,
-    ) -> None:
-        self.quiet, self.each = quiet, list[Table]()
-        for path in paths:
-            settings = _settings(path, reading, trained or {})
-            table = Table(path, **settings, columns=columns, unlabelled=unlabelled)
-            if "label" in reading and table.label is None:
-                raise ValueError(f"{path} has no column {reading['label']!r}. {table.listing()}")
-            if not self.each:
-                self.first, columns = table, table.columns
-                # What a model keeps, to read later files the same way.
-                self.reading = {key: settings.get(key) for key in ("format", "label", "weight")}
-                self.reading["multilabel"] = table.multilabel
-                self.reading["header"] = settings.get("header", True) is True or table.names
-            self.each.append(table)
-
-    def batches(self, step: str = "reading") -> Iterator[tuple[Table, Batch]]:
-        with files.bar(step, self.quiet, delay=0.5) as bar:
-            for table in self.each:
-                for batch in table.batches():
-                    yield table, batch
-                    bar.update(len(batch.X))
-
-    def __iter__(self) -> Iterator[Any]:
-        return (batch.X for _, batch in self.batches("learning features"))
-
-    def need_label(self) -> None:
-        if self.first.label is None:
-            raise click.UsageError(
-                f"name the column to predict with --label. "
-                f"{self.first.name}: {self.first.listing()}"
-            )
-
-
-def _settings(path: str, reading: Options, trained: Options) -> Options:
-    """The arguments of `Table`."""
-    format = reading.get("format") or format_of(path) or trained.get("format")
-    settings = trained | reading | {"format": format}
-    if names := settings.pop("names", None):
-        settings["header"] = names.split(",")
-    elif reading.get("header") is False and isinstance(trained.get("header"), list):
-        settings["header"] = trained["header"]
-    if format == "fasttext":
-        settings["label"] = reading.get("label", FASTTEXT_LABEL)
-    return settings
 
 
 def _featurizer(source: Tables, features: Options, n_jobs: int | None) -> Featurizer:
@@ -106,25 +45,30 @@ def load(
     quiet: bool,
     featurizer: Featurizer | None,
     n_jobs: int | None,
+    opened: Tables | None,
 ) -> tuple[Any, ...]:
     """The fields of a `Dataset`."""
     if featurizer is None:
-        source = Tables(paths, reading, quiet)
+        source = opened or Tables(paths, reading, quiet)
         featurizer = _featurizer(source, features, n_jobs)
-        featurize: Any = featurizer.fit_transform
     elif features:
         raise click.UsageError(
             f"{options.flag(min(features))} cannot change the features of --init"
         )
     else:
         source = for_model(paths, reading, quiet, featurizer, unlabelled=False)
-        featurize = featurizer.transform
     if wanted:
         source.need_label()
     rows, y = joined(list(source.batches()), wanted)
-    with files.bar(f"making features of {len(rows.X):,} rows", quiet, bar_format="{desc}"):
-        X = featurize(rows.X)
-    return X, y, rows.weights, featurizer.set_params(n_jobs=None)
+    columns, weights, n_rows = cells.columns_of(rows.X)[0], rows.weights, len(rows.X)
+    del rows  # so that cells can go as their features are made
+    with (
+        files.bar(f"making features of {n_rows:,} rows", quiet, bar_format="{desc}"),
+        source.placing_errors(),
+    ):
+        is_fitted = hasattr(featurizer, "layout_")
+        X = featurizer.transform(columns) if is_fitted else featurizer._fit_transform(columns, True)
+    return X, y, weights, featurizer.set_params(n_jobs=None)
 
 
 def for_model(
@@ -191,7 +135,7 @@ def convert(
     source = Tables(paths, reading, quiet)
     source.need_label()
     featurizer = _featurizer(source, features, None)
-    with store.writing(output, "float32") as writer:
+    with store.writing(output, "float32") as writer, source.placing_errors():
         featurizer.fit_batches(source)
         save_model(featurizer, writer.folder / store.FEATURIZER)
         with labels.saving(writer.folder / store.TARGETS) as add_labels:

@@ -31,6 +31,7 @@ def train(
     dtype: str,
     quiet: bool,
     as_json: bool,
+    opened: Any,
     **parameters: Any,
 ) -> None:
     given = options.given(parameters)
@@ -48,7 +49,9 @@ def train(
         if getattr(model, "multilabel_", 0) and not featurizer
         else reading
     )
-    rows = datasets.load(data, own, features, wanted, dtype, quiet, featurizer, model.n_jobs)
+    rows = datasets.load(
+        data, own, features, wanted, dtype, quiet, featurizer, model.n_jobs, opened
+    )
     if init:
         datasets.check_features(data[0], rows, featurizer)
     if rows.featurizer is not None and not loss_was_chosen:

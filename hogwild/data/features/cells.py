@@ -3,13 +3,12 @@
 import bisect
 import collections
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 LONE_COLUMN = "text"  # what a plain list of strings is called
 MAX_COLUMNS, MAX_CELL_BYTES = 10_000, 1 << 24
@@ -20,9 +19,25 @@ _MISSING += ["NULL", "null", "None", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"]
 _TIME = pa.timestamp("us", "UTC")
 
 
-def columns_of(X: Any) -> tuple[Mapping[str, Any], bool]:
+class CellError(ValueError):
+    """A cell that does not suit its column. Who has read it from a file can add the line."""
+
+    def __init__(
+        self, cause: str, column: str = "", cell: Any = None, row: int | None = None
+    ) -> None:
+        super().__init__(cause if row is None else f"row {row}, counted from 0: {cause}")
+        self.cause, self.column, self.cell = cause, column, cell
+
+    def row_in(self, table: Any) -> int | None:
+        """The first row that holds the cell."""
+        cells = pc.utf8_trim_whitespace(as_strings(table[self.column]))
+        row = pc.index(cells, str(self.cell).strip()).as_py()
+        return None if row < 0 else row
+
+
+def columns_of(X: Any) -> tuple[dict[str, Any], bool]:
     """The columns by name, not yet converted, and whether X is a table rather than one list."""
-    if isinstance(X, str | bytes) or sparse.issparse(X) or not _is_collection(X):
+    if isinstance(X, str | bytes) or hasattr(X, "tocsr") or not _is_collection(X):
         raise ValueError(f"X must be a table or a list of strings, not a {type(X).__name__}")
     if not hasattr(X, "shape") and not isinstance(X, Mapping | pa.Array | pa.ChunkedArray):
         X = X if isinstance(X, list) else list(X)
@@ -121,14 +136,32 @@ def _spell_floats(column: Any) -> Any:
     return pc.coalesce(integers, pc.if_else(np.isnan(values), _NOTHING, column.cast(STRING)))
 
 
+def buffers(strings: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the bytes of an array of STRING."""
+    _, offsets, text = strings.buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    text = np.frombuffer(text or b"", np.uint8)
+    offsets.flags.writeable = text.flags.writeable = False  # or Numba would compile for each
+    return offsets, text
+
+
+def chunks_of(column: Any) -> list[Any]:
+    return getattr(column, "chunks", [column])
+
+
+def _texts(strings: Any) -> Iterator[bytes]:
+    """Cells end to end, which are far quicker to search than each cell is."""
+    for offsets, text in map(buffers, filter(len, chunks_of(strings))):
+        yield text[offsets[0] : offsets[-1]].tobytes()
+
+
 def is_ascii(strings: Any) -> bool:
-    return pc.all(pc.string_is_ascii(strings), min_count=0).as_py()
+    return all(text.isascii() for text in _texts(strings))
 
 
 def holds(strings: Any, marks: bytes) -> bool:
-    """Whether any cell may hold one of these bytes. Far quicker than asking each cell."""
-    texts = (bytes(chunk.buffers()[2] or b"") for chunk in getattr(strings, "chunks", [strings]))
-    return any(mark in text for text in texts for mark in marks)
+    """Whether any cell may hold one of these bytes."""
+    return any(mark in text for text in _texts(strings) for mark in marks)
 
 
 def without_missing(column: Any) -> Any:

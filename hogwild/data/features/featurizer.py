@@ -12,7 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval
 
 from hogwild.data.features import cells, names, roles, vocabulary
-from hogwild.data.features.layout import Cells, Layout, numbers
+from hogwild.data.features.layout import Cells, Layout, each_column, numbers
+from hogwild.data.features.ragged import drained
 from hogwild.data.features.rows import Entries, scan
 from hogwild.data.features.weighing import NO_SLOTS, Arrays, weigh
 from hogwild.data.matrix import Matrix
@@ -20,7 +21,6 @@ from hogwild.data.validation import MAX_FEATURES, csr
 from hogwild.kernels.threads import available_threads
 
 MAX_NGRAMS, MAX_CROSSES, MAX_CROSSED = 5, 1_000, 8
-_KEPT = 1 << 27  # features that `fit_transform` keeps from its fit: memory against a second scan
 _ROLES = {"text": "text", "categorical": "categorical", "numeric": "numeric", "ignore": "ignored"}
 
 
@@ -68,17 +68,18 @@ class Featurizer(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit_whole(X, None)
+        self._fit_whole(*cells.columns_of(X), None)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
+        return self._fit_transform(*cells.columns_of(X))
+
+    def _fit_transform(self, columns: dict[str, Any], is_table: bool) -> sparse.csr_matrix:
+        """Empties `columns`. If nothing else holds the cells, features take over their memory."""
         scanned: list[Entries] = []
-        rows, n_threads = self._fit_whole(X, scanned), available_threads(self.n_jobs)
-        if not scanned:
-            return _as_scipy(*self._arrays(self.layout_, rows, n_threads))
-        room = sum(len(piece.keys) for piece in scanned)
-        pieces = (scanned.pop(0) for _ in range(len(scanned)))
-        return _as_scipy(*self._weigh(pieces, room, n_threads))
+        self._fit_whole(columns, is_table, scanned)
+        room, n_threads = sum(len(piece.codes) for piece in scanned), available_threads(self.n_jobs)
+        return _as_scipy(*self._weigh(drained(scanned), room, n_threads))
 
     def fit_batches(self, batches: Iterable[Any]) -> Self:
         """As `fit` on all the batches together, with few in memory. They are gone through twice."""
@@ -110,7 +111,11 @@ class Featurizer(TransformerMixin, BaseEstimator):
         if not is_table and len(layout.used) == 1:
             columns = {layout.used[0]: columns[cells.LONE_COLUMN]}
         rows = layout.read(columns, self.n_jobs)
-        return self._arrays(layout, rows, available_threads(self.n_jobs) if rows.n_rows > 1 else 1)
+        room, n_threads = (
+            (layout.size(rows), available_threads(self.n_jobs)) if rows.n_rows > 1 else (0, 1)
+        )
+        pieces = layout.split(rows, vocabulary.CHUNK)
+        return self._weigh((scan(layout, piece, n_threads)[0] for piece in pieces), room, n_threads)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if not hasattr(self, "layout_") and self.n_features is None:
@@ -137,14 +142,15 @@ class Featurizer(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _fit_whole(self, X: Any, scanned: list[Entries] | None) -> Cells:
-        columns, is_table = cells.columns_of(X)
-        ignored = _listed(self.ignore)
-        columns = {k: v if k in ignored else cells.as_arrow(v) for k, v in columns.items()}
+    def _fit_whole(
+        self, columns: dict[str, Any], is_table: bool, scanned: list[Entries] | None
+    ) -> None:
+        for name in columns.keys() - _listed(self.ignore):
+            columns[name] = cells.as_arrow(columns[name])
         layout = self._plan(columns, is_table, [columns])
-        rows = layout.read(columns, self.n_jobs)
-        self._learn(layout, is_table, [rows], scanned if layout.size(rows) < _KEPT else None)
-        return rows
+        pieces = layout.split(layout.read(columns, self.n_jobs), vocabulary.CHUNK)
+        columns.clear()
+        self._learn(layout, is_table, drained(pieces), scanned)
 
     def _plan(
         self,
@@ -168,13 +174,16 @@ class Featurizer(TransformerMixin, BaseEstimator):
         hashing = self.n_features is not None
         by_type = functools.partial(roles.infer_for_hashing, fitting=batches is not None)
         judge = by_type if hashing else roles.infer
-        role_of = {name: given.get(name) or judge(name, sample[name]) for name in columns}
+        inferred = each_column(
+            judge, {k: v for k, v in sample.items() if k not in given}, self.n_jobs
+        )
+        role_of = {name: given.get(name) or inferred[name] for name in columns}
         if set(role_of.values()) <= {"ignored"}:
             raise ValueError("the table has no columns to make features of")
         scales = {
             name: roles.fixed_scale(role)
             if hashing
-            else roles.scale(numbers(name, role, sample[name]))
+            else roles.scale(numbers(name, role, sample[name], is_sample=True))
             for name, role in role_of.items()
             if role in roles.NUMBERS
         }
@@ -215,6 +224,8 @@ class Featurizer(TransformerMixin, BaseEstimator):
         known = None
         if self.n_features is None:
             known = vocabulary.learn(layout, batches, int(self.min_count), n_threads, scanned)
+        elif scanned is not None:
+            scanned += (scan(layout, rows, n_threads)[0] for rows in batches)
         self.layout_, self.vocabulary_ = layout, known
         for name in "feature_names_in_", "n_features_in_":
             self.__dict__.pop(name, None)
@@ -228,11 +239,6 @@ class Featurizer(TransformerMixin, BaseEstimator):
         if known is None and self.n_features is None:
             raise NotFittedError("this Featurizer has no vocabulary: call fit, or set n_features")
         return int(self.n_features or 0) if known is None else len(known)
-
-    def _arrays(self, layout: Layout, rows: Cells, n_threads: int) -> Arrays:
-        pieces = layout.split(rows, vocabulary.CHUNK)
-        room = layout.size(rows) if rows.n_rows > 1 else 0
-        return self._weigh((scan(layout, piece, n_threads)[0] for piece in pieces), room, n_threads)
 
     def _weigh(self, pieces: Iterable[Entries], room: int, n_threads: int) -> Arrays:
         known = getattr(self, "vocabulary_", None)

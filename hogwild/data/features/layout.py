@@ -3,7 +3,7 @@
 import decimal
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -52,21 +52,13 @@ class Cells(NamedTuple):
         numbers = np.hstack([piece.numbers for piece in pieces])
         return Cells(list(map(cells.joined, strings)), numbers)
 
-    def buffers(self) -> tuple[np.ndarray, np.ndarray]:
-        """The offsets and the bytes of all strings, column after column."""
-        chunks = [chunk for column in self.strings for chunk in getattr(column, "chunks", [column])]
-        return buffers(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks or [_NO_STRINGS]))
+    def all_strings(self) -> Any:
+        """Column after column."""
+        chunks = [chunk for column in self.strings for chunk in cells.chunks_of(column)]
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks or [_NO_STRINGS])
 
 
 _NO_STRINGS = pa.array([], cells.STRING)
-
-
-def buffers(strings: Any) -> tuple[np.ndarray, np.ndarray]:
-    _, offsets, text = strings.buffers()
-    offsets = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
-    text = np.frombuffer(text or b"", np.uint8)
-    offsets.flags.writeable = text.flags.writeable = False  # or Numba would compile for each
-    return offsets, text
 
 
 class Layout:
@@ -134,8 +126,8 @@ class Layout:
     def read(self, columns: Mapping[str, Any], n_jobs: int | None) -> Cells:
         if absent := [name for name in self.used if name not in columns]:
             raise ValueError(f"the table lacks {', '.join(map(repr, absent))}, which training had")
-        arrays = [cells.as_arrow(columns[name]) for name in self.used]
-        n_rows = cells.n_rows(arrays)
+        arrays = {name: cells.as_arrow(columns[name]) for name in self.used}
+        n_rows = cells.n_rows(arrays.values())
         result = Cells([None] * len(self.strings), np.empty((len(self.numbers), n_rows)))
 
         def convert(name: str, column: Any) -> None:
@@ -144,11 +136,7 @@ class Layout:
             else:
                 result.strings[self.strings[name]] = _strings(name, self.role_of[name], column)
 
-        if n_rows * len(arrays) < _CELLS_FOR_THREADS or len(arrays) == 1:
-            list(map(convert, self.used, arrays))
-        else:
-            with ThreadPoolExecutor(available_threads(n_jobs)) as pool:
-                list(pool.map(convert, self.used, arrays))
+        each_column(convert, arrays, n_jobs)
         return result
 
     def size(self, rows: Cells) -> int:
@@ -162,15 +150,29 @@ class Layout:
         return [rows] if n_pieces == 1 else [rows.rows(*pair) for pair in itertools.pairwise(cuts)]
 
 
-def numbers(name: str, role: str, column: Any) -> np.ndarray:
+def each_column(
+    function: Callable[[str, Any], Any], columns: Mapping[str, Any], n_jobs: int | None
+) -> dict[str, Any]:
+    """`function(name, column)` by name, on threads where that pays."""
+    if len(columns) == 1 or sum(map(len, columns.values())) < _CELLS_FOR_THREADS:
+        return {name: function(name, column) for name, column in columns.items()}
+    with ThreadPoolExecutor(available_threads(n_jobs)) as pool:
+        return dict(zip(columns, pool.map(function, columns, columns.values()), strict=True))
+
+
+def numbers(name: str, role: str, column: Any, is_sample: bool = False) -> np.ndarray:
+    reader = cells.as_seconds if role == "time" else cells.as_numbers
     try:
-        values = cells.as_seconds(column) if role == "time" else cells.as_numbers(column)
-        return _keep_ids_apart(column, values) if role == "integer" else values
+        values = reader(column)
     except (ValueError, NotImplementedError) as error:
-        raise ValueError(
-            f"column {name!r} has the role {role!r}, but not every cell suits it ({error}). "
+        row = cells.first_unreadable(reader, column)
+        cell = column[row].as_py() if len(column) else None
+        cause = (
+            f"column {name!r} has the role {role!r}, but holds {cell!r:.80}. "
             "Mend the cell, or train with the column named as categorical"
-        ) from error
+        )
+        raise cells.CellError(cause, name, cell, None if is_sample else row) from error
+    return _keep_ids_apart(column, values) if role == "integer" else values
 
 
 def _keep_ids_apart(column: Any, values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hogwild.data.features.cells import buffers
 from hogwild.data.features.layout import Cells, Layout, Part
 from hogwild.data.features.ragged import gather, running_total
 from hogwild.data.features.roles import FIRST_EDGE
@@ -24,7 +25,7 @@ _MISSING = " is missing"
 
 
 def spell(
-    layout: Layout, rows: Cells, text: np.ndarray, origins: np.ndarray, n_threads: int
+    layout: Layout, rows: Cells, strings: Any, origins: np.ndarray, n_threads: int
 ) -> tuple[np.ndarray, list[Any]]:
     """An order of the origins, and arrays that hold their spellings in that order."""
     parts = (origins & (1 << PART_BITS) - 1).astype(np.uint16)
@@ -32,23 +33,24 @@ def spell(
     ends = np.searchsorted(parts[order], np.arange(len(layout.parts) + 1, dtype=np.uint16))
     groups = np.split(origins[order] >> PART_BITS, ends[1:-1])
     return order, [
-        _spell_part(layout, part, rows, text, places, n_threads)
+        _spell_part(layout, part, rows, strings, places, n_threads)
         for part, places in zip(layout.parts, groups, strict=True)
         if len(places)
     ]
 
 
 def _spell_part(
-    layout: Layout, part: Part, rows: Cells, text: np.ndarray, places: np.ndarray, n_threads: int
+    layout: Layout, part: Part, rows: Cells, strings: Any, places: np.ndarray, n_threads: int
 ) -> Any:
+    offsets, text = buffers(strings)
     found_in = starts = places >> LENGTH_BITS
     if part.text is not None and part.factors:
-        cells = np.searchsorted(rows.buffers()[0], starts, "right") - 1
+        cells = np.searchsorted(offsets, starts, "right") - 1
         found_in = cells % rows.n_rows
     pieces = [
         piece
         for factor in part.factors
-        for piece in (*_label(layout, *factor, rows, found_in), _AND)
+        for piece in (*_label(layout, *factor, rows, strings, found_in), _AND)
     ]
     if part.text is not None:
         ends = running_total(places & (1 << LENGTH_BITS) - 1)
@@ -59,15 +61,17 @@ def _spell_part(
     pieces = [
         pa.scalar(item, _BYTES) if isinstance(item, bytes) else item for item in [*pieces, b""]
     ]
-    joined = pc.binary_join_element_wise(*pieces)
-    return joined.combine_chunks() if isinstance(joined, pa.ChunkedArray) else joined
+    return pc.binary_join_element_wise(*pieces)
 
 
-def _label(layout: Layout, name: str, kind: str, rows: Cells, found_in: np.ndarray) -> list[Any]:
+def _label(
+    layout: Layout, name: str, kind: str, rows: Cells, strings: Any, found_in: np.ndarray
+) -> list[Any]:
     if kind == "value":
         return [pa.array([name] * len(found_in), _BYTES)]
     if kind == "category":
-        return [f"{name}=".encode(), rows.strings[layout.strings[name]].take(found_in).cast(_BYTES)]
+        places = layout.strings[name] * rows.n_rows + found_in
+        return [f"{name}=".encode(), strings.take(places).cast(_BYTES)]
     show = _show_time if layout.role_of[name] == "time" else _show_number
     values = rows.numbers[layout.numbers[name], found_in]
     if kind == "exact":

@@ -1,5 +1,6 @@
 """Runs of unequal length laid end to end, and room for them."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from hogwild.data.features.words import u64
 from hogwild.data.validation import read_only
 from hogwild.kernels import threads
 from hogwild.kernels.intrinsics import prefetch
-from hogwild.kernels.jit import compiled
+from hogwild.kernels.jit import compiled, inlined
 
 _COST_PER_RUN = 10
 _AHEAD = 8  # runs that are on their way from memory
@@ -20,10 +21,32 @@ def pooled(size: int, dtype: Any) -> np.ndarray:
     return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
+def drained(pieces: list[Any]) -> Iterator[Any]:
+    """Empty a list of pieces in Arrow's pool. Their pages go back, for what is made of them."""
+    while pieces:
+        yield pieces.pop(0)
+        if pieces:
+            pa.default_memory_pool().release_unused()
+
+
 def running_total(lengths: np.ndarray) -> np.ndarray:
     ends = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(out=ends[1:])
     return ends
+
+
+def cut(ends: np.ndarray, size: int) -> tuple[np.ndarray, int]:
+    """The places among running totals that are about `size` apart, and the widest step."""
+    if ends[-1] <= size:
+        return np.array([0, len(ends) - 1][: len(ends)]), int(ends[-1])
+    places = np.unique(np.searchsorted(ends, [*range(0, ends[-1], size), ends[-1]]))
+    return places, int(np.diff(ends[places]).max())
+
+
+@inlined
+def copy(source: np.ndarray, target: np.ndarray, n_items: int) -> None:
+    for i in range(n_items):
+        target[u64(i)] = source[u64(i)]
 
 
 def gather(source: np.ndarray, starts: np.ndarray, ends: np.ndarray, n_threads: int) -> np.ndarray:

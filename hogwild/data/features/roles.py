@@ -41,11 +41,14 @@ def sample(batches: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         n_rows += n_new
         rows = np.argpartition(ranks, min(_SAMPLE_ROWS, len(ranks)) - 1)[:_SAMPLE_ROWS]
         rows = rows[ranks[rows].argsort()]
-        ranks = ranks[rows]
+        # `take` alone would first join all of a column's chunks.
+        is_kept = pa.array(np.bincount(rows, minlength=len(ranks)) > 0)
+        ranks, order = ranks[rows], rows.argsort().argsort()
         for name, column in batch.items():
             if column.type == pa.string_view():  # which Arrow cannot take from
                 column = column.cast(cells.STRING)
-            kept[name] = (cells.joined([kept[name], column]) if name in kept else column).take(rows)
+            column = cells.joined([kept[name], column]) if name in kept else column
+            kept[name] = column.filter(is_kept).take(order)
     return kept
 
 
@@ -100,10 +103,12 @@ def _role_of_strings(name: str, column: Any) -> str:
     if _reads(cells.as_seconds, few) and _reads(cells.as_seconds, present):
         return "time"
     if _share(few, _DECIMAL) > 0.75 and _share(few, r"\d[.,]\d") > 0.1:
-        odd = present[cells.first_unreadable(cells.as_numbers, present)]
-        raise ValueError(
-            f"column {name!r} seems to hold numbers, but {odd.as_py()!r} is not a plain one. "
-            "Write it like 1234.5, or name the column as categorical"
+        odd = present[cells.first_unreadable(cells.as_numbers, present)].as_py()
+        raise cells.CellError(
+            f"column {name!r} seems to hold numbers, but {odd!r} is not a plain one. "
+            "Write it like 1234.5, or name the column as categorical",
+            name,
+            odd,
         )
     if _share(few, _DATE) == 1:
         warnings.warn(

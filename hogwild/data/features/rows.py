@@ -5,78 +5,86 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hogwild.data.features.cells import buffers
 from hogwild.data.features.layout import CATEGORY, EXACT, NONE, Cells, Layout
-from hogwild.data.features.ragged import pooled
+from hogwild.data.features.ragged import copy, cut, pooled
 from hogwild.data.features.roles import FIRST_EDGE
 from hogwild.data.features.words import Alphabet, alphabet, category, mix, u64, word_at
 from hogwild.kernels import threads
-from hogwild.kernels.intrinsics import fetch_add
+from hogwild.kernels.intrinsics import fetch_add, prefetch
 from hogwild.kernels.jit import compiled, inlined
 
 # An origin says where a feature was met, for its name: a part, and a row or a span of the bytes.
 PART_BITS, LENGTH_BITS = 15, 12
 
-_SLAB = 1 << 14  # entries that a thread claims at once: unused room against a shared counter
+_BLOCK = 24_000  # room for a block's entries: what stays in the cache against keys that recur
+_FEWEST_ROWS = 32  # that a block of a wide table has room for, as it is read down each column
 _GAP = 16  # numbers between two threads' scratch, which keeps them off each other's cache lines
-_TILE = 256  # rows that are read down one column before the next: long loops against the cache
 _COST_PER_ENTRY = 10
 
 
 class Entries(NamedTuple):
-    """Each row's distinct keys, with a number's scaled value or an n-gram's count.
+    """The features of some rows, each with a number's scaled value or an n-gram's count.
 
-    Row r starts at `bounds[r, 0]`. The next bound ends what is not text, and the rest each text.
+    A block of rows lists each of its keys once, so that later steps count it and look it up once.
     """
 
-    bounds: np.ndarray
+    blocks: np.ndarray  # the first row of each, and then the number of rows
+    spans: np.ndarray  # each block's start and end in `keys`, where they stand as first met
     keys: np.ndarray
+    bounds: np.ndarray  # each row's first entry, the end of what is not text, and of each text
+    codes: np.ndarray  # each entry's place among its block's keys
     values: np.ndarray
+    most: int  # entries that one block can have
 
 
-def scan(
-    layout: Layout, rows: Cells, n_threads: int, trace: bool = False
-) -> tuple[Entries, np.ndarray, np.ndarray]:
-    """The entries, their origins if they are traced, and the bytes that origins point into."""
-    n_rows, (offsets, text) = rows.n_rows, rows.buffers()
-    n_bytes = np.zeros(n_rows, np.int64)
+class Trace(NamedTuple):
+    """What a vocabulary needs to know of `Entries.keys`."""
+
+    counts: np.ndarray  # of the rows in the block that hold the key
+    origins: np.ndarray
+    strings: Any  # whose bytes the origins point into
+
+
+def scan(layout: Layout, rows: Cells, n_threads: int, trace: bool = False) -> tuple[Entries, Trace]:
+    n_rows, n_parts, strings = rows.n_rows, len(layout.parts), rows.all_strings()
+    offsets, text = buffers(strings)
+    # Room for the worst case, a word a byte. Pages that are never written take no memory.
+    rooms = np.arange(0, (n_rows + 1) * n_parts, n_parts)
     for column in layout.texts:
         ends = offsets[column * n_rows : (column + 1) * n_rows + 1]
-        n_bytes += ends[1:] - ends[:-1]
-    # Room for the worst case, a word a byte. Pages that are never written take no memory.
-    per_byte, n_parts = max(layout.ngrams, 2), len(layout.parts)
-    longest, total = int(n_bytes.max(initial=0)), int(n_bytes.sum())
-    most, bound = longest * per_byte + n_parts, total * per_byte + n_parts * n_rows
-    cost = _COST_PER_ENTRY * (total // 2 + n_parts * n_rows)
-    n_threads = max(1, min(threads.threads_for(cost, n_threads), bound // most))
-    slab, room = (0, bound) if n_threads == 1 else (_SLAB, 2 * bound + n_threads * _SLAB)
-    task = _Scan(
-        _Features(
-            *layout.arrays,
-            layout.ngrams,
-            offsets,
-            text,
-            np.ascontiguousarray(rows.numbers),
-            alphabet(),
-        ),
-        _Scratch(
-            np.empty((n_threads, 3 * longest + _GAP), np.uint64),
-            np.empty((n_threads, most + _GAP), np.uint64),
-            np.empty((n_threads, most + _GAP), np.float32),
-            np.empty((n_threads, most + _GAP), np.int64),
-            np.empty((n_threads, 8 * most + 2 * _GAP), np.int32),
-        ),
-        np.empty((n_threads, n_parts, min(_TILE + _GAP, n_rows)), np.uint64),
-        np.empty((n_threads, n_parts, min(_TILE + _GAP, n_rows)), np.float32),
-        slab,
-        np.zeros((n_threads + 1) * _GAP, np.int64),
-        np.empty((n_rows, len(layout.texts) + 2), np.int64),
+        rooms += (ends - ends[0]) * max(layout.ngrams, 2)
+    room = int(rooms[-1])
+    blocks, most = cut(rooms, max(_BLOCK, _FEWEST_ROWS * n_parts))
+    cost = _COST_PER_ENTRY * (room // 4 + n_parts * n_rows)
+    n_threads = max(1, min(threads.threads_for(cost, n_threads), room // max(most, 1)))
+    entries = Entries(
+        blocks,
+        np.empty((len(blocks) - 1, 2), np.int64),
         pooled(room, np.uint64),
+        np.empty((n_rows, len(layout.texts) + 2), np.int64),
+        pooled(room, np.int32),
         pooled(room, np.float32),
-        pooled(room * trace, np.int64),
+        most,
     )
-    threads.run(task, n_rows, n_threads, cost)
-    used = task.cursors[0]
-    return Entries(task.bounds, task.keys[:used], task.values[:used]), task.origins, text
+    traced = Trace(pooled(room * trace, np.int32), pooled(room * trace, np.int64), strings)
+    numbers, size = np.ascontiguousarray(rows.numbers), most + _GAP
+    task = _Scan(
+        _Features(*layout.arrays, layout.ngrams, offsets, text, numbers, alphabet()),
+        rooms,
+        np.empty((n_threads, 3, size), np.uint64),
+        np.empty((n_threads, 3, size), np.int32),
+        np.empty((n_threads, 2, size), np.float32),
+        np.empty((n_threads, 4 * size), np.int32),
+        np.empty((n_threads, 2 * size), np.uint64),
+        np.zeros(2, np.int64),
+        entries,
+        traced.counts,
+        traced.origins,
+    )
+    threads.run(task, len(blocks) - 1, n_threads, cost)
+    n_entries, n_keys = task.claimed.tolist()
+    return entries._replace(keys=entries.keys[:n_keys], codes=entries.codes[:n_entries]), traced
 
 
 @inlined
@@ -93,7 +101,7 @@ def clear(seen: np.ndarray, least: int) -> Any:
 @inlined
 def seat(seen: np.ndarray, mask: Any, keys: np.ndarray, key: Any, end: int) -> int:
     """Where the key is among `keys`. A new one is given `end`, where the caller must put it."""
-    slot = key & mask
+    slot = u64(key) & mask
     while seen[slot] != NONE:
         if keys[u64(seen[slot])] == key:
             return seen[slot]
@@ -122,7 +130,15 @@ class _Features(NamedTuple):
         cell = column * self.numbers.shape[1] + row
         return self.offsets[u64(cell)], self.offsets[u64(cell + 1)]
 
-    def fill(self, part: int, top: int, n_rows: int, keys: np.ndarray, values: np.ndarray) -> None:
+    def fill(
+        self,
+        part: int,
+        top: int,
+        n_rows: int,
+        keys: np.ndarray,
+        values: np.ndarray,
+        bins: np.ndarray,
+    ) -> None:
         """A part's key and value in some rows. For a text, that is the key its n-grams extend."""
         for i in range(n_rows):
             keys[u64(i)], values[u64(i)] = self.seeds[part], 1.0
@@ -135,13 +151,17 @@ class _Features(NamedTuple):
                 continue
             numbers = self.numbers[column][top:]
             scale = self.scales[self.scale_starts[column] : self.scale_starts[column + 1]]
-            for i in range(n_rows):
-                number = numbers[u64(i)]
-                if kind == NONE:
-                    values[u64(i)] = _scaled(number, scale)
-                else:
-                    code = _exact(number) if kind == EXACT else u64(_bin(number, scale))
-                    keys[u64(i)] = mix(keys[u64(i)] + code)
+            if kind == NONE:
+                for i in range(n_rows):
+                    values[u64(i)] = _scaled(numbers[u64(i)], scale)
+            elif kind == EXACT:
+                for i in range(n_rows):
+                    keys[u64(i)] = mix(keys[u64(i)] + _exact(numbers[u64(i)]))
+            else:
+                _find_bins(numbers, scale[FIRST_EDGE - 1 :], bins[:n_rows])
+                for i in range(n_rows):
+                    code = NONE if math.isnan(numbers[u64(i)]) else np.int64(bins[u64(i)])
+                    keys[u64(i)] = mix(keys[u64(i)] + u64(code))
 
 
 @inlined
@@ -152,15 +172,16 @@ def _exact(number: float) -> Any:
 
 
 @inlined
-def _bin(number: float, scale: np.ndarray) -> int:
-    """How many edges are at most the number, or NONE if it is missing."""
-    low: Any = FIRST_EDGE - 1
-    n_left = len(scale) - FIRST_EDGE + 1
+def _find_bins(numbers: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
+    """How many of `edges[1:]` are at most each number. All are bisected in step, with no branch."""
+    for i in range(len(bins)):
+        bins[u64(i)] = 0
+    n_left = len(edges)
     while n_left > 1:
         half = n_left >> 1
-        low += half & -np.int64(scale[u64(low + half)] <= number)
+        for i in range(len(bins)):
+            bins[u64(i)] += half * (edges[u64(bins[u64(i)] + half)] <= numbers[u64(i)])
         n_left -= half
-    return NONE if math.isnan(number) else low + 1 - FIRST_EDGE
 
 
 @inlined
@@ -173,21 +194,36 @@ def _scaled(number: float, scale: np.ndarray) -> float:
 
 
 @compiled
-class _Scratch(NamedTuple):
-    """The row at hand: with a first axis of threads, or as one thread's own."""
+class _Block(NamedTuple):
+    """One thread's scratch, for the block at hand."""
 
-    words: np.ndarray
-    keys: np.ndarray
-    values: np.ndarray
-    origins: np.ndarray
+    mask: Any
     seen: np.ndarray
+    keys: np.ndarray
+    origins: np.ndarray
+    counts: np.ndarray
+    latest: np.ndarray  # each n-gram's last entry
+    codes: np.ndarray
+    values: np.ndarray
+    words: np.ndarray
 
-    def put(self, i: int, key: Any, value: float, origin: int) -> int:
-        self.keys[u64(i)], self.values[u64(i)], self.origins[u64(i)] = key, value, origin
-        return i + 1
+    def code(self, key: Any, origin: int, n_keys: int) -> Any:
+        """The key's place, which is `n_keys` if it is new."""
+        code = u64(seat(self.seen, self.mask, self.keys, key, n_keys))
+        if code == u64(n_keys):
+            self.keys[code], self.origins[code] = key, origin
+            self.counts[code], self.latest[code] = 0, NONE
+        return code
 
-    def count_ngrams(self, end: int, n_words: int, ngrams: int, seed: Any, part: int) -> int:
-        words, mask = self.words, clear(self.seen, 4 * n_words * max(ngrams, 2))
+    def put(self, entry: int, code: Any, value: float) -> None:
+        self.codes[u64(entry)], self.values[u64(entry)] = code, value
+        self.counts[code] += 1
+
+    def count_ngrams(
+        self, start: int, n_keys: int, n_words: int, ngrams: int, seed: Any, part: int
+    ) -> tuple[int, int]:
+        """Returns the end of the text's entries, and the new number of keys."""
+        words, end = self.words, start
         for first in range(n_words):
             key, (_, begin, _) = seed, word_at(words, first)
             # Words touch only in scripts with no spaces, where one character says too little.
@@ -195,72 +231,92 @@ class _Scratch(NamedTuple):
             for last in range(first, min(first + ngrams + paired, n_words)):
                 word, _, stop = word_at(words, last)
                 key = mix(key + word)
-                place = seat(self.seen, mask, self.keys, key, end)
-                if place < end:
-                    self.values[u64(place)] += 1
+                span = begin << LENGTH_BITS | min(stop - begin, (1 << LENGTH_BITS) - 1)
+                code = self.code(key, span << PART_BITS | part, n_keys)
+                n_keys += code == u64(n_keys)
+                if self.latest[code] >= start:
+                    self.values[u64(self.latest[code])] += 1
                 else:
-                    span = begin << LENGTH_BITS | min(stop - begin, (1 << LENGTH_BITS) - 1)
-                    end = self.put(end, key, 1.0, span << PART_BITS | part)
-        return end
+                    self.latest[code] = end
+                    self.put(end, code, 1.0)
+                    end += 1
+        return end, n_keys
 
 
 @compiled
 class _Scan(NamedTuple):
     features: _Features
-    scratch: _Scratch
-    tile_keys: np.ndarray  # (threads, parts, rows)
-    tile_values: np.ndarray
-    slab: int
-    cursors: np.ndarray  # how much is claimed, and then each thread's place and end in its slab
-    bounds: np.ndarray
-    keys: np.ndarray
-    values: np.ndarray
+    rooms: np.ndarray  # the most entries that can come before each row
+    longs: np.ndarray  # the threads' scratch
+    integers: np.ndarray
+    floats: np.ndarray
+    seen: np.ndarray
+    words: np.ndarray
+    claimed: np.ndarray  # of the entries, and of the keys
+    entries: Entries
+    counts: np.ndarray
     origins: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        words, keys, values, origins, seen = self.scratch
-        own = _Scratch(words[thread], keys[thread], values[thread], origins[thread], seen[thread])
-        tile_keys, tile_values = self.tile_keys[thread], self.tile_values[thread]
-        n_plain = len(tile_keys) - (self.bounds.shape[1] - 2)
-        for row in range(start, stop):
-            place = (row - start) % _TILE
-            if place == 0:
-                n_rows = min(_TILE, stop - row)
-                for part in range(len(tile_keys)):
-                    self.features.fill(part, row, n_rows, tile_keys[part], tile_values[part])
-            n_ngrams = self.collect(own, row, n_plain, tile_keys[:, place])
-            first = self.claim(thread, n_plain + n_ngrams)
-            for group in range(self.bounds.shape[1]):
-                self.bounds[row, group] += first
+        longs, integers, floats = self.longs[thread], self.integers[thread], self.floats[thread]
+        for block in range(start, stop):
+            top, bottom = self.entries.blocks[block], self.entries.blocks[block + 1]
+            mask = clear(self.seen[thread], 5 * (self.rooms[bottom] - self.rooms[top]) // 4)
+            own = _Block(
+                mask,
+                self.seen[thread],
+                keys=longs[0],
+                origins=longs[1],
+                counts=integers[0],
+                latest=integers[1],
+                codes=integers[2],
+                values=floats[0],
+                words=self.words[thread],
+            )
+            n_entries, n_keys = self.collect(own, top, bottom - top, longs[2], floats[1])
+            self.publish(own, block, n_entries, n_keys)
+
+    def collect(
+        self, own: _Block, top: int, n_rows: int, keys: np.ndarray, values: np.ndarray
+    ) -> tuple[int, int]:
+        """Returns the numbers of entries and of keys. `keys` and `values` go down each part."""
+        features, bounds, end, n_keys = self.features, self.entries.bounds, 0, 0
+        n_parts = len(features.parts)
+        n_plain = n_parts - (bounds.shape[1] - 2)
+        for part in range(n_parts):
+            features.fill(
+                part, top, n_rows, keys[part * n_rows :], values[part * n_rows :], own.codes
+            )
+        for row in range(top, top + n_rows):
+            bounds[row, 0], bounds[row, 1] = end, end + n_plain
             for part in range(n_plain):
-                self.keys[u64(first + part)] = tile_keys[u64(part), u64(place)]
-                self.values[u64(first + part)] = tile_values[u64(part), u64(place)]
-                if len(self.origins):
-                    self.origins[u64(first + part)] = row << LENGTH_BITS + PART_BITS | part
-            first += n_plain
-            for i in range(n_ngrams):
-                self.keys[u64(first + i)] = own.keys[u64(i)]
-                self.values[u64(first + i)] = own.values[u64(i)]
-                if len(self.origins):
-                    self.origins[u64(first + i)] = own.origins[u64(i)]
+                cell = u64(part * n_rows + row - top)
+                prefetch(own.seen, keys[cell + u64(1)] & own.mask)
+                code = own.code(keys[cell], row << LENGTH_BITS + PART_BITS | part, n_keys)
+                n_keys += code == u64(n_keys)
+                own.put(end, code, values[cell])
+                end += 1
+            for part in range(n_plain, n_parts):
+                start, stop = features.span(features.parts[part, 2], row)
+                n_words = features.alphabet.split(features.text, start, stop, own.words)
+                if n_words >= features.parts[part, 3]:
+                    seed = keys[part * n_rows + row - top]
+                    end, n_keys = own.count_ngrams(
+                        end, n_keys, n_words, features.ngrams, seed, part
+                    )
+                bounds[row, part - n_plain + 2] = end
+        return end, n_keys
 
-    def collect(self, own: _Scratch, row: int, n_plain: int, keys: np.ndarray) -> int:
-        """Put the n-grams of a row's texts in `own`, and return their number."""
-        features, bounds, end = self.features, self.bounds[row], 0
-        bounds[0], bounds[1] = 0, n_plain
-        for part in range(n_plain, len(features.parts)):
-            start, stop = features.span(features.parts[part, 2], row)
-            n_words = features.alphabet.split(features.text, start, stop, own.words)
-            if n_words >= features.parts[part, 3]:
-                end = own.count_ngrams(end, n_words, features.ngrams, keys[part], part)
-            bounds[part - n_plain + 2] = n_plain + end
-        return end
-
-    def claim(self, thread: int, n_entries: int) -> int:
-        mine = (thread + 1) * _GAP
-        if self.cursors[mine] + n_entries > self.cursors[mine + 1]:
-            size = max(n_entries, self.slab)
-            self.cursors[mine] = fetch_add(self.cursors, 0, size)
-            self.cursors[mine + 1] = self.cursors[mine] + size
-        self.cursors[mine] += n_entries
-        return self.cursors[mine] - n_entries
+    def publish(self, own: _Block, block: int, n_entries: int, n_keys: int) -> None:
+        entries, first = self.entries, fetch_add(self.claimed, 0, n_entries)
+        copy(own.codes, entries.codes[first:], n_entries)
+        copy(own.values, entries.values[first:], n_entries)
+        for row in range(entries.blocks[block], entries.blocks[block + 1]):
+            for group in range(entries.bounds.shape[1]):
+                entries.bounds[row, group] += first
+        first = fetch_add(self.claimed, 1, n_keys)
+        entries.spans[block, 0], entries.spans[block, 1] = first, first + n_keys
+        copy(own.keys, entries.keys[first:], n_keys)
+        if len(self.counts):
+            copy(own.counts, self.counts[first:], n_keys)
+            copy(own.origins, self.origins[first:], n_keys)

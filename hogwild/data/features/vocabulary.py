@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from hogwild.data.features import names
-from hogwild.data.features.layout import NONE, Cells, Layout, buffers
-from hogwild.data.features.ragged import gather, pooled, running_total
-from hogwild.data.features.rows import Entries, clear, scan, seat
+from hogwild.data.features.cells import buffers
+from hogwild.data.features.layout import NONE, Cells, Layout
+from hogwild.data.features.ragged import cut, gather, pooled, running_total
+from hogwild.data.features.rows import Entries, Trace, clear, scan, seat
 from hogwild.data.features.weighing import slots_for
 from hogwild.data.features.words import u64
 from hogwild.kernels import threads
@@ -26,7 +27,7 @@ CHUNK = 1 << 22  # features handled at once: memory against how often threads ar
 MAX_RARE = 1 << 23
 _SHARD_BITS = 8  # stored models do not depend on it, but the order of tied columns does
 _N_SHARDS = 1 << _SHARD_BITS
-_BLOCK = 1 << 15  # entries dealt at once: what stays in the cache against short runs in a shard
+_HAND = 1 << 15  # keys dealt at once: what stays in the cache against short runs in a shard
 _COST_PER_KEY = 10
 
 
@@ -59,7 +60,7 @@ class _Tally(NamedTuple):
     ends: np.ndarray
     keys: np.ndarray
     counts: np.ndarray
-    tags: np.ndarray  # an origin in the rows at hand, or NONE, or -2 - the number of its name
+    tags: np.ndarray  # a place in the trace at hand, or NONE, or -2 - the number of its name
 
 
 def learn(
@@ -79,13 +80,14 @@ def learn(
         if n_rare > max(MAX_RARE, n_named):
             kept = np.flatnonzero(tally.counts >= min_count)
             tally = _Tally(np.searchsorted(kept, tally.ends), *(array[kept] for array in tally[1:]))
-        entries, origins, text = scan(layout, rows, n_threads, trace=True)
-        tally = _count(tally, entries, origins, min_count, n_threads)
+        entries, trace = scan(layout, rows, n_threads, trace=True)
+        tally = _count(tally, entries, trace, min_count, n_threads)
         if scanned is not None:
             scanned.append(entries)
         # A key that has just reached min_count is in these rows, so only then is it named.
         new = np.flatnonzero(tally.tags >= 0)
-        order, spelt = names.spell(layout, rows, text, tally.tags[new], n_threads)
+        origins = trace.origins[tally.tags[new]]
+        order, spelt = names.spell(layout, rows, trace.strings, origins, n_threads)
         tally.tags[new[order]] = -2 - np.arange(n_named, n_named + len(new))
         spellings += spelt
         n_rows, n_named = n_rows + rows.n_rows, n_named + len(new)
@@ -119,16 +121,13 @@ def _chunks(layout: Layout, batches: Iterable[Cells], least: Callable[[], int]) 
         yield Cells.join(waiting)
 
 
-def _count(
-    old: _Tally, entries: Entries, origins: np.ndarray, min_count: int, n_threads: int
-) -> _Tally:
-    row_ends = running_total(entries.bounds[:, -1] - entries.bounds[:, 0])
-    n_entries, n_rows = int(row_ends[-1]), len(entries.bounds)
-    blocks = np.append(np.searchsorted(row_ends, np.arange(0, n_entries, _BLOCK)), n_rows)
-    runs = np.zeros((len(blocks) - 1, _N_SHARDS + 1), np.int64)
-    dealt = pooled(2 * n_entries, u64).reshape(-1, 2)
-    cost = _COST_PER_KEY * (n_entries + len(old.keys))
-    deal = _Deal(entries.bounds, entries.keys, origins, blocks, row_ends, runs, dealt)
+def _count(old: _Tally, entries: Entries, trace: Trace, min_count: int, n_threads: int) -> _Tally:
+    block_ends = running_total(entries.spans[:, 1] - entries.spans[:, 0])
+    n_keys, hands = int(block_ends[-1]), cut(block_ends, _HAND)[0]
+    runs = np.zeros((len(hands) - 1, _N_SHARDS + 1), np.int64)
+    dealt = pooled(2 * n_keys, u64).reshape(-1, 2)
+    cost = _COST_PER_KEY * (n_keys + len(old.keys))
+    deal = _Deal(entries.spans, entries.keys, trace.counts, hands, block_ends, runs, dealt)
     threads.run(deal, len(runs), n_threads, cost)
 
     room = np.diff(runs.sum(axis=0) + old.ends)
@@ -148,33 +147,33 @@ def _count(
 
 @compiled
 class _Deal(NamedTuple):
-    """Sorts blocks of rows by shard. Block b's shard s is `dealt[runs[b, s]:runs[b, s + 1]]`."""
+    """Sorts hands of blocks by shard. Hand h's shard s is `dealt[runs[h, s]:runs[h, s + 1]]`."""
 
-    bounds: np.ndarray
+    spans: np.ndarray
     keys: np.ndarray
-    origins: np.ndarray
-    blocks: np.ndarray
-    row_ends: np.ndarray
+    counts: np.ndarray
+    hands: np.ndarray
+    block_ends: np.ndarray
     runs: np.ndarray
-    dealt: np.ndarray
+    dealt: np.ndarray  # each key, and then its place in the trace above its count
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        bounds, keys, shift = self.bounds, self.keys, u64(64 - _SHARD_BITS)
-        for block in range(start, stop):
-            first, last, run = self.blocks[block], self.blocks[block + 1], self.runs[block]
-            for row in range(first, last):
-                for i in range(bounds[row, 0], bounds[row, -1]):
+        spans, keys, shift = self.spans, self.keys, u64(64 - _SHARD_BITS)
+        for hand in range(start, stop):
+            first, last, run = self.hands[hand], self.hands[hand + 1], self.runs[hand]
+            for block in range(first, last):
+                for i in range(spans[block, 0], spans[block, 1]):
                     run[keys[u64(i)] >> shift] += 1
-            run[0] += self.row_ends[first]
+            run[0] += self.block_ends[first]
             for shard in range(_N_SHARDS):
                 run[shard + 1] += run[shard]
             # Backwards, which leaves each cursor at the start of its shard.
-            for row in range(last - 1, first - 1, -1):
-                for i in range(bounds[row, -1] - 1, bounds[row, 0] - 1, -1):
+            for block in range(last - 1, first - 1, -1):
+                for i in range(spans[block, 1] - 1, spans[block, 0] - 1, -1):
                     key = keys[u64(i)]
                     run[key >> shift] -= 1
                     place = u64(run[key >> shift])
-                    self.dealt[place, 0], self.dealt[place, 1] = key, self.origins[u64(i)]
+                    self.dealt[place, 0], self.dealt[place, 1] = key, i << 32 | self.counts[u64(i)]
 
 
 @compiled
@@ -197,20 +196,20 @@ class _Count(NamedTuple):
                 seat(seen, mask, keys, old.keys[i], end)
                 keys[end], counts[end], tags[end] = old.keys[i], old.counts[i], old.tags[i]
                 end += 1
-            for block in range(len(self.runs)):
-                later = self.runs[min(block + 1, len(self.runs) - 1)]
+            for hand in range(len(self.runs)):
+                later = self.runs[min(hand + 1, len(self.runs) - 1)]
                 for i in range(
-                    later[shard], min(later[shard + 1], later[shard] + _BLOCK // _N_SHARDS), 4
+                    later[shard], min(later[shard + 1], later[shard] + _HAND // _N_SHARDS), 4
                 ):
                     prefetch(self.dealt, i)
-                for i in range(self.runs[block, shard], self.runs[block, shard + 1]):
-                    key, origin = self.dealt[u64(i), 0], np.int64(self.dealt[u64(i), 1])
+                for i in range(self.runs[hand, shard], self.runs[hand, shard + 1]):
+                    key, rest = self.dealt[u64(i), 0], np.int64(self.dealt[u64(i), 1])
                     place = u64(seat(seen, mask, keys, key, end))
                     if place == u64(end):
                         keys[place], counts[place], tags[place] = key, 0, NONE
                         end += 1
-                    counts[place] += 1
-                    tags[place] = origin if tags[place] == NONE else tags[place]
+                    counts[place] += rest & 0xFFFFFFFF
+                    tags[place] = rest >> 32 if tags[place] == NONE else tags[place]
             for i in range(end):
                 tags[u64(i)] = NONE if counts[u64(i)] < self.min_count else tags[u64(i)]
             self.lengths[shard] = end

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hogwild.data.features.layout import NONE
-from hogwild.data.features.ragged import running_total
+from hogwild.data.features.ragged import copy, running_total
 from hogwild.data.features.rows import Entries, clear, seat
 from hogwild.data.features.words import u64
 from hogwild.data.validation import read_only
@@ -49,20 +49,19 @@ def weigh(
     columns, data = np.empty(room, np.int32), np.empty(room, np.float32)
     row_ends = [np.zeros(1, np.int64)]
     n_entries = 0
-    for bounds, keys, values in pieces:
-        longest = 0 if len(slots) else int((bounds[:, -1] - bounds[:, 0]).max(initial=0))
-        busy = max(1, min(n_threads, len(keys) // max(longest, 1)))
-        seen = np.empty((busy, 8 * longest + 32), np.int32)
-        lengths = np.empty(len(bounds), np.int64)
-        task = _Weigh(bounds, keys, values, slots, width, seen, lengths)
-        threads.run(task, len(bounds), busy, _COST_PER_ENTRY * len(keys))
+    for piece in pieces:
+        n_blocks, n_rows = len(piece.spans), len(piece.bounds)
+        cost = _COST_PER_ENTRY * len(piece.codes)
+        busy = max(1, min(n_threads, len(piece.codes) // max(piece.most, 1)))
+        found = np.empty((busy, piece.most), _SLOT)
+        seen = np.empty((busy, 0 if len(slots) else 8 * piece.most + 32), np.int32)
+        lengths = np.empty(n_rows, np.int64)
+        threads.run(_Weigh(piece, slots, width, found, seen, lengths), n_blocks, busy, cost)
         ends = running_total(lengths) + n_entries
         n_entries = int(ends[-1])
         if n_entries > len(data):
             _resize(n_entries, columns, data)
-        threads.run(
-            _Pack(bounds, keys, values, ends, columns, data), len(bounds), n_threads, len(keys)
-        )
+        threads.run(_Pack(piece, ends, columns, data), n_blocks, n_threads, len(piece.codes))
         row_ends.append(ends[1:])
     _resize(n_entries, columns, data)
     return np.concatenate(row_ends), columns, data, width
@@ -85,44 +84,53 @@ def _find(slots: np.ndarray, key: Any) -> Any:
 
 @compiled
 class _Weigh(NamedTuple):
-    """In place: a row's columns take the places of its keys."""
+    """In place: columns take the places of codes, and each block closes up towards its start."""
 
-    bounds: np.ndarray
-    keys: np.ndarray
-    values: np.ndarray
+    entries: Entries
     slots: np.ndarray
     width: int
+    found: np.ndarray  # for each thread, the slots of its block's keys
     seen: np.ndarray
     lengths: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        for row in range(start, stop):
-            first = end = self.bounds[row, 0]
-            for group in range(self.bounds.shape[1] - 1):
-                end = self.group(
-                    self.bounds[row, group], self.bounds[row, group + 1], end, group > 0
-                )
-            if len(self.slots) == 0:
-                end = self.sum_collisions(self.seen[thread], first, end)
-            self.lengths[row] = end - first
+        blocks, bounds, found = self.entries.blocks, self.entries.bounds, self.found[thread]
+        for block in range(start, stop):
+            self.look_up(self.entries.spans[block, 0], self.entries.spans[block, 1], found)
+            end = bounds[blocks[block], 0]
+            for row in range(blocks[block], blocks[block + 1]):
+                first = end
+                for group in range(bounds.shape[1] - 1):
+                    end = self.group(
+                        found, bounds[row, group], bounds[row, group + 1], end, group > 0
+                    )
+                if len(self.slots) == 0:
+                    end = self.sum_collisions(self.seen[thread], first, end)
+                self.lengths[row] = end - first
 
-    def group(self, start: int, stop: int, first: int, is_text: bool) -> int:
-        keys, values, end, square = self.keys, self.values, first, 0.0
+    def look_up(self, start: int, stop: int, found: np.ndarray) -> None:
+        keys, slots = self.entries.keys, self.slots
         for i in range(start, stop):
-            key, value = keys[u64(i)], values[u64(i)]
-            if len(self.slots):
+            key, result = keys[u64(i)], found[u64(i - start)]
+            if len(slots):
                 later: Any = keys[u64(min(i + _AHEAD, len(keys) - 1))]
-                prefetch(self.slots, later & u64(len(self.slots) - 1))
-                slot = _find(self.slots, key)
-                column, idf = np.int64(slot.column), slot.idf
+                prefetch(slots, later & u64(len(slots) - 1))
+                slot = _find(slots, key)
+                result.column, result.idf = slot.column, slot.idf
             else:
-                column, idf = np.int64((key >> u64(32)) * u64(self.width) >> u64(32)), np.float32(1)
+                result.column, result.idf = (key >> u64(32)) * u64(self.width) >> u64(32), 1.0
+
+    def group(self, found: np.ndarray, start: int, stop: int, first: int, is_text: bool) -> int:
+        codes, values, end, square = self.entries.codes, self.entries.values, first, 0.0
+        for i in range(start, stop):
+            slot, value = found[u64(codes[u64(i)])], values[u64(i)]
             if is_text:
                 few = value < len(_LOG_COUNTS)
-                value = idf * (
+                value = slot.idf * (
                     _LOG_COUNTS[np.uint32(value)] if few else np.float32(1 + math.log(value))
                 )
-            keys[u64(end)], values[u64(end)] = column, value
+            column = slot.column
+            codes[u64(end)], values[u64(end)] = column, value
             end += (column != NONE) & (value != 0)
         if is_text:
             for i in range(first, end):
@@ -133,38 +141,31 @@ class _Weigh(NamedTuple):
         return end
 
     def sum_collisions(self, seen: np.ndarray, start: int, stop: int) -> int:
-        keys, values, mask, end = (
-            self.keys[start:],
-            self.values[start:],
-            clear(seen, 4 * (stop - start)),
-            0,
-        )
+        columns, values = self.entries.codes[start:], self.entries.values[start:]
+        mask, end = clear(seen, 4 * (stop - start)), 0
         for i in range(stop - start):
-            key, value = keys[u64(i)], values[u64(i)]
-            place = seat(seen, mask, keys, key, end)
-            keys[u64(place)], values[u64(place)] = (
-                key,
-                value + (values[u64(place)] if place < end else 0),
-            )
-            end += place == end
+            column, value = columns[u64(i)], values[u64(i)]
+            place = u64(seat(seen, mask, columns, column, end))
+            is_new = place == u64(end)
+            columns[place], values[place] = column, value + (0 if is_new else values[place])
+            end += is_new
         return start + end
 
 
 @compiled
 class _Pack(NamedTuple):
-    bounds: np.ndarray
-    keys: np.ndarray
-    values: np.ndarray
+    entries: Entries
     ends: np.ndarray
     indices: np.ndarray
     data: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        for row in range(start, stop):
-            shift = self.bounds[row, 0] - self.ends[row]
-            for i in range(self.ends[row], self.ends[row + 1]):
-                self.indices[u64(i)] = self.keys[u64(i + shift)]
-                self.data[u64(i)] = self.values[u64(i + shift)]
+        entries = self.entries
+        for block in range(start, stop):
+            top, bottom = entries.blocks[block], entries.blocks[block + 1]
+            source, target = entries.bounds[top, 0], self.ends[top]
+            copy(entries.codes[source:], self.indices[target:], self.ends[bottom] - target)
+            copy(entries.values[source:], self.data[target:], self.ends[bottom] - target)
 
 
 @compiled

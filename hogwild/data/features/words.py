@@ -61,9 +61,9 @@ def category(text: np.ndarray, start: int, stop: int) -> Any:
         if text[u64(i)] == _POINT and _is_whole(text, start, i, stop):
             break
         total = extend(total, text[u64(i)])
-    if total == _TRUE_TITLE or total == _TRUE_UPPER:
-        return _TRUE
-    return _FALSE if total == _FALSE_TITLE or total == _FALSE_UPPER else total
+    is_true = (total == _TRUE_TITLE) | (total == _TRUE_UPPER)  # `or` would branch, at random
+    is_false = (total == _FALSE_TITLE) | (total == _FALSE_UPPER)
+    return total ^ u64(is_true) * (total ^ _TRUE) ^ u64(is_false) * (total ^ _FALSE)
 
 
 @inlined

@@ -20,6 +20,7 @@ from hogwild.data.tables.sources import File, Source, in_blocks
 
 DELIMITERS = ",;\t|"
 _BLANKS = DELIMITERS + " \r\n"
+_SHARE = 1 << 21  # bytes that a thread parses: cores kept busy against chunks in each column
 _HEAD_ROWS = 50  # how far down a header is looked for, below a title
 
 
@@ -154,10 +155,14 @@ class Delimited(Source):
                 raise _NotPlainError
             if not (block or rest):
                 return
-            lines = pa.BufferOutputStream()  # Arrow's own memory, for the same reason
-            lines.writelines([rest, memoryview(block)[:end], b"" if end else b"\n"])
-            reading = pyarrow.csv.ReadOptions(skip_rows=skip, column_names=places)
-            rows = pyarrow.csv.read_csv(lines.getvalue(), reading, parsing, types)
+            tail = memoryview(block)[:end] or b"\n"
+            lines = pa.allocate_buffer(len(rest) + len(tail))  # Arrow's own, for the same reason
+            room = memoryview(lines).cast("B")
+            room[: len(rest)], room[len(rest) :] = rest, tail
+            reading = pyarrow.csv.ReadOptions(
+                skip_rows=skip, column_names=places, block_size=_SHARE
+            )
+            rows = pyarrow.csv.read_csv(lines, reading, parsing, types)
             if self.quoted and any(cells.holds(column, b"\r\n") for column in rows.columns):
                 raise _NotPlainError
             yield self._without_blanks(rows)
