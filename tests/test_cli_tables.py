@@ -218,6 +218,16 @@ def test_recommendations(run, prefix):
         ("train f.csv -o m --user y", "--item"),
         ("train f.csv -o m --user y --item x --loss huber", "--loss does not apply"),
         ("train gap.csv -o m --user y --item x", "gap.csv, line 3: the id"),
+        (
+            "train f.csv typo.csv -o m --label y",
+            "typo.csv, line 4: column 'x' seems to hold numbers",
+        ),
+        ("train f.csv typo.csv -o m --label y --numeric x", "typo.csv, line 4: column 'x' has"),
+        ("convert typo.csv -o m --label y --numeric x", "typo.csv, line 4: column 'x' has"),
+        (
+            "predict model typo.csv",
+            "typo.csv, line 4: column 'x' has the role 'numeric', but holds",
+        ),
         ("predict model other.csv", "no column 'x'"),
         ("predict model svm --format svmlight", "trained on a table"),
         ("recommend model 1", "no recommender"),
@@ -226,6 +236,7 @@ def test_recommendations(run, prefix):
 def test_a_mistake_is_named(run, command, cause):
     for name, text in {
         "f.csv": "y,x\na,1.5\nb,2\na,1.5\nb,2\n",
+        "typo.csv": "y,x\na,1.5\n\nb, 2.5 kg\na,3.5\n",
         "other.csv": "y,z\na,1\n",
         "gap.csv": "y,x\n0,a\n1,\nNA,a\n",
         "ids.csv": "y,x\n" + "".join(f"id{i},a\n" for i in range(99)),

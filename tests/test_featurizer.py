@@ -241,6 +241,8 @@ def test_columns_at_prediction():
     ]
     with pytest.raises(ValueError, match="lacks 'a'"):
         featurizer.transform(frame[["empty"]])
+    with pytest.raises(ValueError, match=r"row 2, counted from 0: column 'x' .* holds 'two'"):
+        Featurizer().fit({"x": [1.5, 1.5]}).transform({"x": ["1", "NA", "two", "3"]})
     texts = Featurizer(min_count=1).fit(["a b"]).transform(["", None, "a", np.nan, "?"])
     assert texts.getnnz(axis=1).tolist() == [0, 0, 1, 0, 0]
 

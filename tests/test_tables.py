@@ -110,6 +110,7 @@ def test_no_header_encodings_and_standard_input(table, monkeypatch):
         ("f.tsv", '"open\ta\nshut\tb\n', ['"open', "shut"]),
         ("f.csv", "p|q|r,a\np,b\n", ["p|q|r", "p"]),
         ("f.csv", '"p; q; r",a\np,b\n', ["p; q; r", "p"]),
+        ("f.csv", "so, 'no', then;a\nyes;b\n", ["so, 'no', then", "yes"]),
         ("f.csv", "1,5;a\n2,5;b\n", ["1.5", "2.5"]),
     ],
 )
@@ -120,6 +121,7 @@ def test_marks_in_the_first_row_are_not_the_delimiter(table, name, content, cell
 def test_names_with_marks(table):
     assert contents(table("y\tprice, net, EUR\na\t1\n", "f.tsv"))[0] == {"price, net, EUR": ["1"]}
     assert contents(table('y,"net\nprice"\na,1\nb,2\n'))[0] == {"net\nprice": ["1", "2"]}
+    assert contents(table('"net\nprice",y\n1,a\n'))[0] == {"net\nprice": ["1"]}
 
 
 def test_labels_and_weights(table):

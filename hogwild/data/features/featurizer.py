@@ -15,7 +15,7 @@ from hogwild.data.features import cells, names, roles, vocabulary
 from hogwild.data.features.layout import Cells, Layout, each_column, numbers
 from hogwild.data.features.ragged import drained
 from hogwild.data.features.rows import Entries, scan
-from hogwild.data.features.weighing import NO_SLOTS, Arrays, weigh
+from hogwild.data.features.weighing import NO_SLOTS, Arrays, weigh, weigh_one
 from hogwild.data.matrix import Matrix
 from hogwild.data.validation import MAX_FEATURES, csr
 from hogwild.kernels.threads import available_threads
@@ -79,7 +79,8 @@ class Featurizer(TransformerMixin, BaseEstimator):
         scanned: list[Entries] = []
         self._fit_whole(columns, is_table, scanned)
         room, n_threads = sum(len(piece.codes) for piece in scanned), available_threads(self.n_jobs)
-        return _as_scipy(*self._weigh(drained(scanned), room, n_threads))
+        slots = self._slots(n_threads)
+        return _as_scipy(*weigh(drained(scanned), room, slots, self._width(), n_threads))
 
     def fit_batches(self, batches: Iterable[Any]) -> Self:
         """As `fit` on all the batches together, with few in memory. They are gone through twice."""
@@ -111,11 +112,11 @@ class Featurizer(TransformerMixin, BaseEstimator):
         if not is_table and len(layout.used) == 1:
             columns = {layout.used[0]: columns[cells.LONE_COLUMN]}
         rows = layout.read(columns, self.n_jobs)
-        room, n_threads = (
-            (layout.size(rows), available_threads(self.n_jobs)) if rows.n_rows > 1 else (0, 1)
-        )
-        pieces = layout.split(rows, vocabulary.CHUNK)
-        return self._weigh((scan(layout, piece, n_threads)[0] for piece in pieces), room, n_threads)
+        if rows.n_rows == 1:
+            return weigh_one(scan(layout, rows, 1)[0], self._slots(1), self._width())
+        n_threads = available_threads(self.n_jobs)
+        pieces = (scan(layout, part, n_threads)[0] for part in layout.split(rows, vocabulary.CHUNK))
+        return weigh(pieces, layout.size(rows), self._slots(n_threads), self._width(), n_threads)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if not hasattr(self, "layout_") and self.n_features is None:
@@ -240,10 +241,9 @@ class Featurizer(TransformerMixin, BaseEstimator):
             raise NotFittedError("this Featurizer has no vocabulary: call fit, or set n_features")
         return int(self.n_features or 0) if known is None else len(known)
 
-    def _weigh(self, pieces: Iterable[Entries], room: int, n_threads: int) -> Arrays:
+    def _slots(self, n_threads: int) -> np.ndarray:
         known = getattr(self, "vocabulary_", None)
-        slots = NO_SLOTS if known is None else known.slots(n_threads)
-        return weigh(pieces, room, slots, self._width(), n_threads)
+        return NO_SLOTS if known is None else known.slots(n_threads)
 
 
 def _as_scipy(indptr: Any, indices: Any, values: Any, width: int) -> sparse.csr_matrix:

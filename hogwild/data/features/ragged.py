@@ -13,11 +13,15 @@ from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled, inlined
 
 _COST_PER_RUN = 10
+_PIECES_KEPT = 4  # whose pages the pool may keep: memory against faulting pages in again
+_FEW_ITEMS = 1 << 13  # for which malloc reuses pages too, and is quicker to call
 _AHEAD = 8  # runs that are on their way from memory
 
 
 def pooled(size: int, dtype: Any) -> np.ndarray:
     """`np.empty` from Arrow's pool, which reuses pages. Fresh ones can cost more than the work."""
+    if size < _FEW_ITEMS:
+        return np.empty(size, dtype)
     return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
@@ -25,7 +29,7 @@ def drained(pieces: list[Any]) -> Iterator[Any]:
     """Empty a list of pieces in Arrow's pool. Their pages go back, for what is made of them."""
     while pieces:
         yield pieces.pop(0)
-        if pieces:
+        if len(pieces) % _PIECES_KEPT == _PIECES_KEPT - 1:
             pa.default_memory_pool().release_unused()
 
 

@@ -209,10 +209,14 @@ class _Block(NamedTuple):
 
     def code(self, key: Any, origin: int, n_keys: int) -> Any:
         """The key's place, which is `n_keys` if it is new."""
-        code = u64(seat(self.seen, self.mask, self.keys, key, n_keys))
-        if code == u64(n_keys):
-            self.keys[code], self.origins[code] = key, origin
-            self.counts[code], self.latest[code] = 0, NONE
+        new, slot = u64(n_keys), key & self.mask
+        self.keys[new], self.origins[new], self.counts[new], self.latest[new] = key, origin, 0, NONE
+        # With no sign NONE is the largest number. So only a collision branches.
+        code = min(u64(self.seen[slot]), new)
+        while self.keys[code] != key:
+            slot = (slot + u64(1)) & self.mask
+            code = min(u64(self.seen[slot]), new)
+        self.seen[slot] = code
         return code
 
     def put(self, entry: int, code: Any, value: float) -> None:
@@ -234,12 +238,13 @@ class _Block(NamedTuple):
                 span = begin << LENGTH_BITS | min(stop - begin, (1 << LENGTH_BITS) - 1)
                 code = self.code(key, span << PART_BITS | part, n_keys)
                 n_keys += code == u64(n_keys)
-                if self.latest[code] >= start:
-                    self.values[u64(self.latest[code])] += 1
-                else:
-                    self.latest[code] = end
-                    self.put(end, code, 1.0)
-                    end += 1
+                is_first = self.latest[code] < start
+                entry = u64(max(self.latest[code], end * is_first))
+                self.values[u64(end)] = 0
+                self.values[entry] += 1
+                self.codes[entry], self.latest[code] = code, entry
+                self.counts[code] += is_first
+                end += is_first
         return end, n_keys
 
 

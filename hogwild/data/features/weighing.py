@@ -50,21 +50,32 @@ def weigh(
     row_ends = [np.zeros(1, np.int64)]
     n_entries = 0
     for piece in pieces:
-        n_blocks, n_rows = len(piece.spans), len(piece.bounds)
-        cost = _COST_PER_ENTRY * len(piece.codes)
-        busy = max(1, min(n_threads, len(piece.codes) // max(piece.most, 1)))
-        found = np.empty((busy, piece.most), _SLOT)
-        seen = np.empty((busy, 0 if len(slots) else 8 * piece.most + 32), np.int32)
-        lengths = np.empty(n_rows, np.int64)
-        threads.run(_Weigh(piece, slots, width, found, seen, lengths), n_blocks, busy, cost)
-        ends = running_total(lengths) + n_entries
+        ends = running_total(_weigh_in_place(piece, slots, width, n_threads)) + n_entries
         n_entries = int(ends[-1])
         if n_entries > len(data):
             _resize(n_entries, columns, data)
-        threads.run(_Pack(piece, ends, columns, data), n_blocks, n_threads, len(piece.codes))
+        threads.run(
+            _Pack(piece, ends, columns, data), len(piece.spans), n_threads, len(piece.codes)
+        )
         row_ends.append(ends[1:])
     _resize(n_entries, columns, data)
     return np.concatenate(row_ends), columns, data, width
+
+
+def weigh_one(row: Entries, slots: np.ndarray, width: int) -> Arrays:
+    """One row needs no packing, which is a good part of the time that a server takes over it."""
+    end = _weigh_in_place(row, slots, width, 1)[0]
+    return np.array([0, end]), row.codes[:end].copy(), row.values[:end].copy(), width
+
+
+def _weigh_in_place(piece: Entries, slots: np.ndarray, width: int, n_threads: int) -> np.ndarray:
+    """Returns the rows' lengths."""
+    busy = max(1, min(n_threads, len(piece.codes) // max(piece.most, 1)))
+    found = np.empty((busy, piece.most), _SLOT)
+    seen = np.empty((busy, 0 if len(slots) else 8 * piece.most + 32), np.int32)
+    task = _Weigh(piece, slots, width, found, seen, np.empty(len(piece.bounds), np.int64))
+    threads.run(task, len(piece.spans), busy, _COST_PER_ENTRY * len(piece.codes))
+    return task.lengths
 
 
 def _resize(size: int, *arrays: np.ndarray) -> None:

@@ -77,9 +77,10 @@ class Table:
         with self._explaining():
             if self.format in ("csv", "tsv"):
                 headers = _headers(header, targets if unlabelled else [])
-                is_tsv = self.format == "tsv"
                 # With no header to tell, a comma in a TSV is part of a cell.
-                marks = delimiter or "\t" * is_tsv + DELIMITERS * (header is True or not is_tsv)
+                marks = delimiter or (
+                    DELIMITERS if header is True or self.format == "csv" else "\t"
+                )
                 self._source = Delimited(file, needed, headers, marks, quoted)
             elif self.format == "jsonl":
                 self._source = JsonLines(file, None if columns is None else needed)

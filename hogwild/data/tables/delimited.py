@@ -18,10 +18,11 @@ from hogwild.data.features.cells import MAX_CELL_BYTES
 from hogwild.data.tables import sources
 from hogwild.data.tables.sources import File, Source, in_blocks
 
-DELIMITERS = ",;\t|"
+DELIMITERS = "\t;,|"  # the commas in a file with semicolons are decimal ones
 _BLANKS = DELIMITERS + " \r\n"
 _SHARE = 1 << 21  # bytes that a thread parses: cores kept busy against chunks in each column
 _HEAD_ROWS = 50  # how far down a header is looked for, below a title
+_EVEN_ROWS = 10  # that show the delimiter, where there is no header
 
 
 class Delimited(Source):
@@ -39,13 +40,17 @@ class Delimited(Source):
         quoted: bool | None,
     ) -> None:
         """With `headers`, the file has none. It gets the one that is as wide as it, or numbers."""
-        self.file, self.delimiters = file, delimiters
+        self.file = file
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
         head = list(itertools.islice(file.lines(""), _HEAD_ROWS))
-        named = set(needed if headers is None else [])
-        self.n_above = self._n_above(head, named)
+        filled = [n for n, line in enumerate(head) if line.strip(_BLANKS)]
+        if not filled:
+            raise ValueError(f"{file.name} has no rows")
+        if headers is None:
+            self.n_above, self.delimiter = _find_header(head, filled, delimiters, set(needed))
+        else:
+            self.n_above, self.delimiter = filled[0], _even_mark(head, delimiters)
         head = head[self.n_above :]
-        self.delimiter = max(delimiters, key=lambda mark: _merit(head, mark, named))
         # A name may be wrapped over lines, but a quote that opens a row of data may be a lone one.
         fields, n_lines = _first_row(head if headers is None else head[:1], self.delimiter)
         self.all_names, self.width = fields, len(fields)
@@ -66,20 +71,6 @@ class Delimited(Source):
         if quoted is None and not self.quoted and not self._head_is_sound():
             self.quoted = True
             self.quoted = self._head_is_sound()
-
-    def _n_above(self, head: list[str], needed: set[str]) -> int:
-        """How many lines are above the header. A title is shorter, and names less."""
-        filled = [(n, line) for n, line in enumerate(head) if line.strip(_BLANKS)]
-        if not filled:
-            raise ValueError(f"{self.file.name} has no rows")
-        best, most_named, widest = filled[0][0], 0, 0
-        for n, line in filled:
-            splits = ([*filter(None, _first_row([line], mark)[0])] for mark in self.delimiters)
-            n_named, width = max((len(needed & set(names)), len(names)) for names in splits)
-            if width > widest and n_named > most_named:
-                best, most_named = n, n_named
-            widest = max(widest, width)
-        return best
 
     def _head_is_sound(self) -> bool:
         try:
@@ -206,10 +197,26 @@ def _first_row(lines: list[str], delimiter: str) -> tuple[list[str], int]:
     return [field.strip() for field in fields], n_lines
 
 
-def _merit(head: list[str], delimiter: str, needed: set[str]) -> tuple[int, ...]:
-    """The right delimiter gives the needed names, and splits other lines like the first."""
-    fields = _first_row(head, delimiter)[0]
-    widths = (len(_first_row([line], delimiter)[0]) for line in head[1:])
-    n_alike = sum(width == len(fields) > 1 for width in widths)
-    is_telling = n_alike > 0 and delimiter in "\t;"  # commas in each line may be decimal ones
-    return len(needed & set(fields)), n_alike, is_telling, len(fields)
+def _find_header(
+    head: list[str], filled: list[int], marks: str, names: set[str]
+) -> tuple[int, str]:
+    """The line that has the names, and its delimiter. A title above it has fewer fields."""
+    first, widest = "", 0
+    for n in filled:
+        fields = {mark: {*_first_row(head[n:], mark)[0]} - {""} for mark in marks}
+        mark = max(marks, key=lambda mark: (len(names & fields[mark]), len(fields[mark]) > 1))
+        if names <= fields[mark] and len(fields[mark]) > widest:
+            return n, mark
+        first, widest = first or mark, max(widest, len(fields[mark]))
+    return filled[0], first
+
+
+def _even_mark(head: list[str], marks: str) -> str:
+    """The first that gives rows of one width. `csv.Sniffer` is misled by quotes in a text."""
+    for mark in marks:
+        rows = filter(None, csv.reader(head, delimiter=mark))
+        with contextlib.suppress(csv.Error):  # which reading will meet again, and explain
+            widths = set(map(len, itertools.islice(rows, _EVEN_ROWS)))
+            if len(widths) == 1 and widths != {1}:
+                return mark
+    return "," if "," in marks else marks
