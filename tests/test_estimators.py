@@ -39,9 +39,15 @@ def test_the_same_seed_gives_the_same_bits(text):
 def test_a_plan_of_one_thread_gives_the_bits_of_a_serial_fit(monkeypatch, solver, shape):
     def take_turns(job, n_threads):
         """Real threads may leave all the work to the first one."""
-        task, cursor, stop, grain = job
-        for turn, start in enumerate(range(cursor[0], stop, grain)):
-            own = task, np.array([start, 0]), min(start + grain, stop), grain
+        task, _, first, last, grain = job
+        for turn, start in enumerate(range(first, last, grain)):
+            own = (
+                task,
+                np.zeros(threads._CURSOR_SPACING, int),
+                start,
+                min(start + grain, last),
+                grain,
+            )
             threads._launch(own, 0, turn % n_threads)
 
     monkeypatch.setattr(threads, "_start", take_turns)

@@ -26,6 +26,7 @@ from hogwild.kernels.pipeline import KernelCompiler
 _COST_PER_THREAD = 50_000  # below this, waking a thread takes longer than the work it is given
 _COST_PER_GRAIN = 200_000  # balance between threads against traffic on the shared cursor
 _COST_PER_LAUNCH = 50_000_000  # how soon Ctrl-C is seen against how often threads are joined
+_CURSOR_SPACING = 8  # a cache line
 
 _I64 = ir.IntType(64)
 
@@ -58,17 +59,19 @@ def threads_for(cost: float, limit: int) -> int:
 def run(task: Task, n_items: int, n_threads: int, cost: float, grain: int | None = None) -> None:
     """Hand out the items in ranges of `grain` to threads numbered below `n_threads`.
 
-    `cost` is that of all items together. Where a grain is given, all `n_threads` threads start.
+    `cost` is that of all items together. Where a grain is given, all `n_threads` threads start, and
+    take the items in order. Otherwise each has a part of its own, which stays in its cache from
+    one run to the next, and then helps with the others.
     """
-    item_cost = max(cost / max(n_items, 1), 1.0)
+    item_cost, n_parts = max(cost / max(n_items, 1), 1.0), 1
     if grain is None:
-        n_threads = threads_for(cost, n_threads)
+        n_threads = n_parts = threads_for(cost, n_threads)
         grain = int(min(_COST_PER_GRAIN, cost / (4 * n_threads)) / item_cost) + 1
     stride = grain * n_threads * (int(_COST_PER_LAUNCH / (grain * item_cost)) + 1)
     for start in range(0, n_items, stride):
-        cursor = np.array([start, 0])
-        _start((task, cursor, min(start + stride, n_items), grain), n_threads)
-        if cursor[1]:
+        cursors = np.zeros(n_parts * _CURSOR_SPACING, np.int64)
+        _start((task, cursors, start, min(start + stride, n_items), grain), n_threads)
+        if cursors[1]:
             raise RuntimeError(f"the kernel {type(task).__name__} raised an exception")
 
 
@@ -92,8 +95,8 @@ def _start_in_pool(job: tuple[Any, ...], n_threads: int) -> None:
 
 
 def _start_in_plain_threads(job: tuple[Any, ...], n_threads: int) -> None:
-    task, cursor, _, grain = job
-    _launch((task, cursor.copy(), 0, grain), 0, 0)  # compile where errors reach the caller
+    task, cursors, _, _, grain = job
+    _launch((task, cursors.copy(), 0, 0, grain), 0, 0)  # compile where errors reach the caller
     with contextlib.ExitStack() as joins:
         # Python may refuse new threads while it shuts down. Those that run take all the items.
         with contextlib.suppress(RuntimeError):
@@ -106,12 +109,17 @@ def _start_in_plain_threads(job: tuple[Any, ...], n_threads: int) -> None:
 
 @inlined
 def _drain(job: tuple[Any, ...], thread: int) -> None:
-    task, cursor, stop, grain = job
-    while True:
-        start = fetch_add(cursor, 0, grain)
-        if start >= stop:
-            return
-        task.work(thread, start, min(start + grain, stop))
+    task, cursors, first, last, grain = job
+    n_parts = len(cursors) // _CURSOR_SPACING
+    for turn in range(n_parts):
+        part = (thread + turn) % n_parts
+        begin = first + (last - first) * part // n_parts
+        end = first + (last - first) * (part + 1) // n_parts
+        while True:
+            start = begin + fetch_add(cursors, part * _CURSOR_SPACING, grain)
+            if start >= end:
+                break
+            task.work(thread, start, min(start + grain, end))
 
 
 @intrinsic
