@@ -1,13 +1,15 @@
 """The base of every estimator that runs on the engine, and `simulate`."""
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
 from hogwild.engine.plan import MODES
 from hogwild.engine.planner import Resources
@@ -36,6 +38,21 @@ class EngineEstimator(BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """scikit-learn reads parameters from each class's own signature, so those must repeat."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, Any]:
+        parameters = inspect.signature(cls).parameters
+        return {name: parameters[name].default for name in cls._get_param_names()}
+
+    def _validate_params(self) -> None:
+        """Only those that were given, since checking them all takes as long as a small fit."""
+        given = {
+            name: value
+            for name, default in self._defaults().items()
+            if (value := getattr(self, name)) is not default
+        }
+        validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
 
     def _resources(self) -> Resources:
         return Resources(self.mode, self.n_jobs, self.hot_features, self._n_workers)

@@ -85,7 +85,9 @@ class LinearPredictor(EngineEstimator):
             )
         # Looking for the names of columns takes longer than predicting a row does.
         nameless = X is original and not hasattr(self, "feature_names_in_")
-        if reset or not nameless or matrix.n_columns != self.n_features_in_:
+        if nameless and reset:
+            self.n_features_in_ = matrix.n_columns
+        elif not nameless or matrix.n_columns != self.n_features_in_:
             validate_data(self, original, reset=reset, skip_check_array=True)
         return matrix, origin
 
