@@ -9,8 +9,8 @@ from sklearn.linear_model import ElasticNet
 
 import hogwild
 from hogwild.data import columns, validation
-from hogwild.linear.solvers.cd import blocks
-from hogwild.linear.solvers.cd.lasso import Lasso
+from hogwild.linear.solvers.descent import blocks
+from hogwild.linear.solvers.descent.lasso import Lasso
 from tests.support import estimator, objective
 
 

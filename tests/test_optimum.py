@@ -34,12 +34,14 @@ def test_defaults(loss, penalty, fit_intercept):
 
 
 @pytest.mark.parametrize("n_features", [1, 15, 16, 40])
-def test_newton_solves_weighted_least_squares_in_one_step(n_features):
+@pytest.mark.parametrize(("solver", "n_steps"), [("newton", 1), ("auto", 2)])
+def test_newton_solves_offset_least_squares_at_once(n_features, solver, n_steps):
+    """The default spends one step on finding that the offset is too much for descent."""
     X, y = small(5000, n_features, n_classes=0)
     X, weights = X.toarray() + 1e4, np.random.default_rng(0).integers(3, size=len(y))
-    model = estimator("squared_error", alpha=0.01).fit(X, y, weights)
+    model = estimator("squared_error", alpha=0.01, solver=solver).fit(X, y, weights)
     peer = Ridge(0.01 * weights.sum()).fit(X, y, weights)
-    assert model.n_iter_ == 1
+    assert model.n_iter_ == n_steps
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-8)
 
 

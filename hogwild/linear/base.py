@@ -188,7 +188,7 @@ class LinearModel(LinearPredictor):
             self.tol,
             self.max_iter,
             Schedule(self.learning_rate, self.eta0, self.average, self.sampling),
-            racing=self.mode in ("atomic", "locked") or self.hot_features != "auto",
+            wants_sharing=self.mode in ("atomic", "locked") or self.hot_features != "auto",
         )
 
     def _solve(

@@ -104,6 +104,11 @@ class Loss(NamedTuple):
         return False
 
     @property
+    def flattens(self) -> bool:
+        """Whether a row's loss fades towards 0 as its margin grows, and never gets there."""
+        return False
+
+    @property
     def smoothness(self) -> float:
         """The largest second derivative. If there is none, override `typical_curvature` too."""
         return 1 / self.smoothing if self.smoothing else math.inf

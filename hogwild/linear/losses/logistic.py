@@ -66,6 +66,10 @@ class Logistic(Loss):
         return abs(slope) - slope * slope
 
     @property
+    def flattens(self) -> bool:
+        return True
+
+    @property
     def has_probabilities(self) -> bool:
         return True
 

@@ -12,6 +12,8 @@ from hogwild.kernels import lanes
 from hogwild.linear.objective import Problem
 from hogwild.linear.solvers.base import LinearSolver
 
+NewSolver = Callable[[Problem, np.ndarray | None], LinearSolver]  # from a problem and a start
+
 
 class ByOutput(LinearSolver):
     """Each output comes within `tol` of its own optimum, however small its part of the sum."""
@@ -21,7 +23,7 @@ class ByOutput(LinearSolver):
         problem: Problem,
         start: np.ndarray | None,
         tol: float | None,
-        new_solver: Callable[[Problem, np.ndarray | None], LinearSolver],
+        new_solver: NewSolver,
     ) -> None:
         self.problem, self._tol = problem, -math.inf if tol is None else tol
         starts = None if start is None else lanes.unpack(start, problem.n_outputs)
@@ -81,3 +83,12 @@ class ByOutput(LinearSolver):
             own = found[self._solvers.index(solver)]
             bound = min(bound, objective / (1 + relative_gap(own.objective, own.bound)))
         return Reading(objective, bound, solved=not self._unfinished)
+
+
+def each_output(
+    problem: Problem, start: np.ndarray | None, tol: float | None, new_solver: NewSolver
+) -> LinearSolver:
+    """One solver, unless there are several outputs that the loss does not couple."""
+    if problem.n_outputs == 1 or problem.loss.couples_outputs:
+        return new_solver(problem, start)
+    return ByOutput(problem, start, tol, new_solver)

@@ -1,8 +1,9 @@
 """Which solver a fit gets.
 
-SDCA usually needs about ten cheap epochs, and so does coordinate descent under L1, but both can
-need thousands. Newton's method costs more, but about the same whatever the data. So "auto" starts
-with whichever should be cheaper, and turns to Newton's method once it has spent what that would.
+Narrow data with a smooth loss takes a few of descent's Newton steps. Wide data takes about ten
+cheap epochs of SDCA or, under L1, of descent. Each of these can need thousands, while the solver in
+newton/ costs more, but about the same whatever the data. So "auto" starts with whichever should be
+cheapest, and turns to that one once it is stuck, or has spent what that one would.
 """
 
 import functools
@@ -20,11 +21,12 @@ from hogwild.kernels.threads import threads_for
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.passes import scorer
 from hogwild.linear.solvers.base import LinearSolver
-from hogwild.linear.solvers.by_output import ByOutput
-from hogwild.linear.solvers.cd import blocks
-from hogwild.linear.solvers.cd.solver import CoordinateDescent
+from hogwild.linear.solvers.by_output import ByOutput, each_output
+from hogwild.linear.solvers.descent import blocks
+from hogwild.linear.solvers.descent.narrow import NarrowDescent
+from hogwild.linear.solvers.descent.wide import WideDescent
 from hogwild.linear.solvers.gd import GradientDescent
-from hogwild.linear.solvers.newton import cost, smooth
+from hogwild.linear.solvers.newton import cost, products, smooth
 from hogwild.linear.solvers.newton.design import Design
 from hogwild.linear.solvers.newton.solver import Newton
 from hogwild.linear.solvers.newton.wide import WideDesign
@@ -37,6 +39,7 @@ _USUAL_EPOCHS, _EPOCH_OVERHEAD = 10, 200_000  # of SDCA; the latter in visits to
 # Of Newton's cost, for SDCA and for coordinate descent: time lost where they are slow, against
 # where they were nearly done.
 _PATIENCE, _L1_PATIENCE = 0.5, 2.0
+_L1_EPOCHS = 3  # times as many, for wide descent
 _MAX_COPIED = 1 << 28  # non-zeros. Coordinate descent copies X, and SDCA does not
 _LAST_EPOCH = 500  # of SDCA, so that Newton's method gets its turn within the default `max_iter`
 
@@ -49,7 +52,7 @@ class Request:
     tol: float | None
     max_iter: int
     schedule: Schedule
-    racing: bool  # whether options about threads that share weights were given
+    wants_sharing: bool  # whether options about threads that share weights were given
 
 
 def choose(
@@ -64,7 +67,7 @@ def choose(
     """Fits of one X can share `by_column`, from `lazy_blocks`."""
     tol = request.tol
     # Sums that threads share vary in their last bits, so a plan of one thread holds for them too.
-    racing = problem if layout.plan.n_threads > 1 else replace(problem, n_threads=1)
+    stepped = problem if layout.plan.n_threads > 1 else replace(problem, n_threads=1)
     problem = replace(problem, n_threads=threads_for(problem.matrix.cost, problem.n_threads))
 
     def sdca(problem: Problem, start: np.ndarray | None) -> LinearSolver:
@@ -74,12 +77,12 @@ def choose(
     def dual() -> LinearSolver:
         # Targets may differ in scale, so one stiffness would not suit them all.
         apart = problem.is_regression and problem.n_outputs > 1
-        return ByOutput(racing, start, tol, sdca) if apart else sdca(racing, start)
+        return ByOutput(stepped, start, tol, sdca) if apart else sdca(stepped, start)
 
     if request.solver == "gd":
         return GradientDescent(problem, start, request.schedule.eta0, request.max_iter)
     if request.solver == "sgd":
-        return Sgd(racing, layout.columns, layout.plan, rng, start, request.schedule)
+        return Sgd(stepped, layout.columns, layout.plan, rng, start, request.schedule)
     if request.solver == "sdca":
         return dual()
 
@@ -88,16 +91,23 @@ def choose(
 
     if request.solver == "newton":
         return newton(start)
+    usual = _USUAL_EPOCHS * _sdca_cost(problem, 1, 1)
+    can_descend = problem.has_certificate and problem.loss.smoothing
+    can_descend = can_descend and not problem.loss.couples_outputs
+    for_threads = request.wants_sharing or layout.plan.simulated
+    if can_descend and (problem.l1 or not (for_threads or cost.is_kinked(problem))):
+        gram = products.Gram(problem.matrix, problem.n_threads)
+        if cost.of_narrow_descent(problem, gram) <= usual * (_L1_EPOCHS if problem.l1 else 1):
+            first = each_output(problem, start, tol, functools.partial(NarrowDescent, gram=gram))
+            return _Handover(first, math.inf, newton)
     budget = math.inf if layout.plan.simulated else cost.expected(problem)
-    loss, may_copy = problem.loss, len(problem.matrix.values) <= _MAX_COPIED
-    if problem.l1 and loss.smoothing and not loss.couples_outputs and may_copy:
+    if can_descend and problem.l1 and len(problem.matrix.values) <= _MAX_COPIED:
         parts = (by_column or lazy_blocks(problem, layout))()
-        first = _coordinate_descent(problem, parts, layout, rng, start, tol)
-        return _Handover(first, _L1_PATIENCE * budget, newton)
+        wide = functools.partial(WideDescent, blocks=parts, plan=layout.plan, rng=rng)
+        return _Handover(each_output(problem, start, tol, wide), _L1_PATIENCE * budget, newton)
     if math.isinf(budget):
         return dual()
-    usual = _USUAL_EPOCHS * _sdca_cost(problem, 1, 1)
-    if budget <= usual and not request.racing:
+    if budget <= usual and not request.wants_sharing:
         return newton(start)
     # With no penalty SDCA can end a fit only by separating the classes, which it does soon if ever.
     patience = _PATIENCE * budget if problem.has_certificate else 2 * usual
@@ -113,20 +123,6 @@ def lazy_blocks(problem: Problem, layout: Layout) -> Callable[[], blocks.Blocks]
     return functools.cache(lambda: blocks.split(problem.matrix, layout.columns, problem.n_threads))
 
 
-def _coordinate_descent(
-    problem: Problem,
-    parts: blocks.Blocks,
-    layout: Layout,
-    rng: np.random.Generator,
-    start: np.ndarray | None,
-    tol: float | None,
-) -> LinearSolver:
-    def solver(problem: Problem, start: np.ndarray | None) -> LinearSolver:
-        return CoordinateDescent(problem, parts, layout.plan, rng, start)
-
-    return ByOutput(problem, start, tol, solver) if problem.shape else solver(problem, start)
-
-
 def _newton(problem: Problem, start: np.ndarray | None, tol: float) -> LinearSolver:
     constant = lanes.unpack(problem.constant_model(float), problem.n_outputs)[INTERCEPT_ROW]
     margins = np.tile(constant, (problem.n_rows, 1))
@@ -134,13 +130,11 @@ def _newton(problem: Problem, start: np.ndarray | None, tol: float) -> LinearSol
     ridge = (problem.l2 + problem.l1**2 / objective) / problem.typical_curvature(objective)
     kind = Design if cost.is_narrow(problem) else WideDesign
     design = kind(problem.matrix, problem.shares, problem.fit_intercept, ridge, problem.n_threads)
-    if problem.n_outputs == 1 or problem.loss.couples_outputs:
-        return Newton(problem, design, start, tol)
-    return ByOutput(problem, start, tol, lambda one, start: Newton(one, design, start, tol))
+    return each_output(problem, start, tol, lambda one, start: Newton(one, design, start, tol))
 
 
 class _Handover(LinearSolver):
-    """Runs one solver until it has spent a budget, and then another from where that stands."""
+    """Runs one solver until it is stuck or over budget, and then another from where it stands."""
 
     def __init__(
         self, first: LinearSolver, budget: float, second: Callable[[np.ndarray], LinearSolver]
@@ -151,7 +145,7 @@ class _Handover(LinearSolver):
 
     def epoch(self) -> bool:
         spent = _sdca_cost(self.problem, self._epochs, self.work[0])
-        if self._second and (spent > self._budget or self._epochs == _LAST_EPOCH):
+        if self._second and (spent > self._budget or self._epochs == _LAST_EPOCH or self.is_stuck):
             self._earlier = self.work
             self._solver, self._second = self._second(self.model), None
         self._epochs += 1

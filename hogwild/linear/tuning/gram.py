@@ -16,7 +16,7 @@ from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import add, load
 from hogwild.linear.losses.base import soft_threshold
 from hogwild.linear.objective import Problem
-from hogwild.linear.solvers.cd.lasso import Lasso
+from hogwild.linear.solvers.descent.lasso import Lasso
 from hogwild.linear.solvers.newton import products
 
 _SEARCH_PASSES, _SEARCH_OVERHEAD = 100, 20_000_000  # what other solvers would spend on a fold

@@ -11,13 +11,14 @@ _WIDE_PASSES = 5000  # that conjugate gradients take in a hard fit
 _FLOPS_PER_VISIT = 30
 # Steps of a usual fit; each one's cost for a row's output, and its cost in Python.
 _LEAST_SQUARES, _SMOOTH, _KINKED = (1, 30, 300_000), (7, 30, 150_000), (12, 120, 300_000)
+_DESCENT = 5, 100_000
 
 
 def is_narrow(problem: Problem) -> bool:
     """Whether the Hessian is held, rather than applied by conjugate gradients."""
     held = _with_hessian(problem)
     # They are less sure to finish, and save little where one step does it or the Hessian is small.
-    if _is_kinked(problem) or _is_quadratic(problem) or problem.matrix.n_columns <= _FEW_COLUMNS:
+    if is_kinked(problem) or _is_quadratic(problem) or problem.matrix.n_columns <= _FEW_COLUMNS:
         return math.isfinite(held)
     return held <= _without(problem)
 
@@ -26,7 +27,16 @@ def expected(problem: Problem) -> float:
     return _with_hessian(problem) if is_narrow(problem) else _without(problem)
 
 
-def _is_kinked(problem: Problem) -> bool:
+def of_narrow_descent(problem: Problem, gram: products.Gram) -> float:
+    """Every step after the first visits about half the rows for its Hessian."""
+    size, n_steps = problem.matrix.n_columns + 1, 1 if _is_quadratic(problem) else _DESCENT[0]
+    step = problem.matrix.cost + size**3 / _FLOPS_PER_VISIT + _DESCENT[1]
+    if problem.n_outputs * size**2 > _MAX_HESSIAN:
+        return math.inf
+    return problem.n_outputs * ((n_steps + 1) / 2 * gram.cost + n_steps * step)
+
+
+def is_kinked(problem: Problem) -> bool:
     loss = problem.loss
     return math.isfinite(loss.largest_slope) and bool(loss.pieces(problem.examples.targets[:0]))
 
@@ -36,7 +46,7 @@ def _is_quadratic(problem: Problem) -> bool:
 
 
 def _without(problem: Problem) -> float:
-    if _is_kinked(problem) and not problem.l2:
+    if is_kinked(problem) and not problem.l2:
         return math.inf  # conjugate gradients make no headway on a linear program
     return _WIDE_PASSES * problem.matrix.cost * problem.n_outputs
 
@@ -45,7 +55,7 @@ def _with_hessian(problem: Problem) -> float:
     matrix, loss, n_outputs = problem.matrix, problem.loss, problem.n_outputs
     if n_outputs ** (1 + loss.couples_outputs) * (matrix.n_columns + 1) ** 2 > _MAX_HESSIAN:
         return math.inf
-    kinked, quadratic = _is_kinked(problem), _is_quadratic(problem)
+    kinked, quadratic = is_kinked(problem), _is_quadratic(problem)
     n_steps, per_row, overhead = _KINKED if kinked else _LEAST_SQUARES if quadratic else _SMOOTH
     coupled = n_outputs if loss.couples_outputs else 1
     size = coupled * (matrix.n_columns + 1)

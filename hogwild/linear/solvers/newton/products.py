@@ -4,6 +4,7 @@ BLAS and SciPy would copy X, and their threads would ignore `n_jobs`.
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from hogwild.data.matrix import Matrix
 from hogwild.engine.weights import plain
 from hogwild.kernels import lanes, sums, threads
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import LANES, add, lane_sum, load, store, width, zero
+from hogwild.kernels.lanes import LANES, add, lane_sum, load, rounded, store, width, zero
 
 _BLOCK = 32  # rows that are expanded at a time, which must stay in the first cache
 
@@ -25,22 +26,28 @@ def packed(columns: np.ndarray) -> np.ndarray:
 def times(matrix: Matrix, vectors: np.ndarray, n_threads: int) -> np.ndarray:
     """Z · vectors: shape (rows, outputs). They need no row for the column of ones."""
     n_outputs = vectors.shape[1]
-    if len(vectors) == matrix.n_columns:
-        vectors = np.vstack([vectors, np.zeros(n_outputs)])
     result = np.empty((matrix.n_rows, *lanes.shape_for(n_outputs)))
-    task = _Times(matrix, packed(np.ascontiguousarray(vectors)), result)
-    threads.run(task, matrix.n_rows, n_threads, matrix.cost)
+    times_into(result, matrix, packed(np.ascontiguousarray(vectors)), n_threads)
     return lanes.unpack(result, n_outputs)
+
+
+def times_into(result: np.ndarray, matrix: Matrix, vectors: np.ndarray, n_threads: int) -> None:
+    """The same, for arrays that are packed."""
+    threads.run(_Times(matrix, vectors, result), len(result), n_threads, matrix.cost)
 
 
 def transposed(matrix: Matrix, vectors: np.ndarray, n_threads: int) -> np.ndarray:
     """Zᵀ · vectors: shape (columns + 1, outputs)."""
-    size, n_outputs = matrix.n_columns + 1, vectors.shape[1]
-    n_copies = sums.affordable_copies(matrix.cost, size, n_threads)
+    return lanes.unpack(transposed_packed(matrix, packed(vectors), n_threads), vectors.shape[1])
+
+
+def transposed_packed(matrix: Matrix, vectors: np.ndarray, n_threads: int) -> np.ndarray:
+    size, cost = matrix.n_columns + 1, matrix.cost
+    n_copies = sums.affordable_copies(cost, size, n_threads)
     # The spare rows keep threads off each other's cache lines.
-    copies = np.zeros((n_copies, size + LANES, *lanes.shape_for(n_outputs)))
-    threads.run(_Transposed(matrix, packed(vectors), copies), matrix.n_rows, n_copies, matrix.cost)
-    return lanes.unpack(copies.sum(axis=0)[:size], n_outputs)
+    copies = np.zeros((n_copies, size + LANES, *vectors.shape[1:]))
+    threads.run(_Transposed(matrix, vectors, copies), len(vectors), n_copies, cost)
+    return sums.add_up(copies)[:size]
 
 
 def gram_cost(matrix: Matrix) -> float:
@@ -50,7 +57,7 @@ def gram_cost(matrix: Matrix) -> float:
 
 def gram_row_costs(n_columns: Any, squared_length: Any) -> tuple[Any, Any]:
     """Of one row: expanded for SIMD, and by pairs of non-zeros."""
-    return (n_columns + LANES) ** 2 / 100, squared_length / 3
+    return (n_columns + LANES) ** 2 / 40, squared_length / 3
 
 
 def _gram_costs(matrix: Matrix) -> list[float]:
@@ -60,33 +67,33 @@ def _gram_costs(matrix: Matrix) -> list[float]:
 
 
 class Gram:
-    """Zᵀ diag(weights) Z, for weights of 0 or more."""
+    """Zᵀ diag(weights) Z. One object serves one caller at a time."""
 
     def __init__(self, matrix: Matrix, n_threads: int) -> None:
         self._matrix, self._size = matrix, matrix.n_columns + 1
         expanded, paired = _gram_costs(matrix)
-        self._cost, self._expand = min(expanded, paired), expanded < paired
-        self._lower = np.tri(self._size * self._expand, dtype=bool)
-        self._n_copies = sums.affordable_copies(self._cost, self._size**2 // 4, n_threads)
+        self.cost, self._expand = min(expanded, paired), expanded < paired
+        self._n_copies = sums.affordable_copies(self.cost, self._size**2 // 4, n_threads)
+
+    @cached_property
+    def _scratch(self) -> np.ndarray:
+        """For each thread, a block of expanded rows, and then its sums: 0 between calls."""
+        shape = lanes.shape_for(max(self._size, 2))
+        n_rows = _BLOCK + math.prod(shape)
+        return lanes.zeros(self._n_copies * n_rows, shape, float).reshape(-1, n_rows, *shape)
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
-        matrix, size, n_copies = self._matrix, self._size, self._n_copies
-        shape, weights = lanes.shape_for(max(size, 2)), np.ascontiguousarray(weights)
-        padded = math.prod(shape)
-        totals = lanes.zeros(n_copies * padded, shape, float).reshape(n_copies, padded, *shape)
-        task: threads.Task
+        return self.add_to(np.zeros((self._size, self._size)), np.ascontiguousarray(weights))
+
+    def add_to(self, total: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        matrix, vectors, n_copies = self._matrix, self._scratch, self._n_copies
+        floats = vectors.reshape(*vectors.shape[:2], -1)
+        task: threads.Task = _Paired(matrix, weights, floats)
         if self._expand:
-            blocks = lanes.zeros(n_copies * _BLOCK, shape, float).reshape(n_copies, _BLOCK, *shape)
-            task = _Expanded(matrix, weights, blocks, blocks.reshape(n_copies, _BLOCK, -1), totals)
-        else:
-            task = _Paired(matrix, weights, totals.reshape(n_copies, padded, padded))
-        threads.run(task, matrix.n_rows, n_copies, self._cost)
-        half = lanes.unpack(sums.add_up(totals), size)[:size]
-        if self._expand:
-            return np.where(self._lower, half, half.T)
-        whole = half + half.T
-        np.fill_diagonal(whole, half.diagonal())
-        return whole
+            task = _Expanded(matrix, weights, vectors, floats)
+        threads.run(task, len(weights), n_copies, self.cost)
+        threads.run(_Fold(floats, not self._expand, total), self._size, n_copies, floats.size)
+        return total
 
 
 @compiled
@@ -100,7 +107,9 @@ class _Times(NamedTuple):
         for row in range(start, stop):
             for k in range(width(vectors)):
                 product = matrix.dot(row, plain(vectors, 0), k, zero(vectors))
-                store(self.result, row, k, product + load(vectors, matrix.n_columns, k))
+                if len(vectors) > matrix.n_columns:
+                    product += load(vectors, matrix.n_columns, k)
+                store(self.result, row, k, product)
 
 
 @compiled
@@ -125,20 +134,32 @@ class _Paired(NamedTuple):
 
     matrix: Matrix
     weights: np.ndarray
-    totals: np.ndarray
+    scratch: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        matrix, totals, ones = self.matrix, self.totals[thread], self.matrix.n_columns
         for row in range(start, stop):
-            weight = load(self.weights, row, 0)
-            first, last = matrix.span(row)
-            add(totals, ones, ones, weight)
-            for position in range(first, last if weight else first):
-                column, value = matrix.entry(position, first)
-                add(totals, column, ones, weight * value)
-                for earlier in range(first, position + 1):
-                    other, other_value = matrix.entry(earlier, first)
-                    add(totals, column, other, weight * value * other_value)
+            if load(self.weights, row, 0):
+                self.add_row(row, load(self.weights, row, 0), self.scratch[thread, _BLOCK:])
+
+    def add_row(self, row: int, weight: float, totals: np.ndarray) -> None:
+        """Two entries at a time share their loads, and mispredict half as many loops."""
+        matrix, ones = self.matrix, self.matrix.n_columns
+        first, last = matrix.span(row)
+        add(totals, ones, ones, weight)
+        for position in range(first - (last - first) % 2, last, 2):
+            right, on_right = matrix.entry(position + 1, first)
+            left, on_left = matrix.entry(max(position, first), first)
+            on_left = rounded(on_left, weight) * (position >= first)
+            by_left, by_right = weight * on_left, weight * on_right
+            add(totals, left, ones, by_left)
+            add(totals, left, left, by_left * on_left)
+            add(totals, right, ones, by_right)
+            add(totals, right, right, by_right * on_right)
+            add(totals, right, left, by_right * on_left)
+            for earlier in range(first, position):
+                other, value = matrix.entry(earlier, first)
+                add(totals, left, other, by_left * value)
+                add(totals, right, other, by_right * value)
 
 
 @compiled
@@ -149,22 +170,20 @@ class _Expanded(NamedTuple):
     weights: np.ndarray
     vectors: np.ndarray
     floats: np.ndarray  # the same memory
-    totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        filled = 0
-        for row in range(start, stop):
-            if load(self.weights, row, 0):
-                self.expand(row, self.floats[thread, filled])
-                filled += 1
-            if filled == _BLOCK or row == stop - 1:
-                self.multiply(
-                    self.vectors[thread], self.floats[thread], filled, self.totals[thread]
-                )
-                filled = 0
+        for sign in range(-1, 2, 2):
+            filled = 0
+            for row in range(start, stop):
+                if sign * load(self.weights, row, 0) > 0:
+                    self.expand(row, self.floats[thread, filled])
+                    filled += 1
+                if filled == _BLOCK or (filled and row == stop - 1):
+                    self.multiply(self.vectors[thread], self.floats[thread], filled, sign)
+                    filled = 0
 
     def expand(self, row: int, dense: np.ndarray) -> None:
-        root = math.sqrt(load(self.weights, row, 0))
+        root = math.sqrt(abs(load(self.weights, row, 0)))
         for j in range(len(dense)):
             store(dense, j, 0, 0.0)
         store(dense, self.matrix.n_columns, 0, root)
@@ -173,20 +192,40 @@ class _Expanded(NamedTuple):
             column, value = self.matrix.entry(position, start)
             store(dense, column, 0, root * value)
 
-    def multiply(
-        self, vectors: np.ndarray, floats: np.ndarray, n_rows: int, totals: np.ndarray
-    ) -> None:
+    def multiply(self, vectors: np.ndarray, floats: np.ndarray, n_rows: int, sign: int) -> None:
         """Four sums at a time keep the multipliers busy."""
         for k in range(width(vectors)):
             for j in range(k * LANES, self.matrix.n_columns + 1, 4):
-                first = second = third = fourth = zero(totals)
+                first = second = third = fourth = zero(vectors)
                 for i in range(n_rows):
                     entries = load(vectors, i, k)
                     first += load(floats, i, j) * entries
                     second += load(floats, i, j + 1) * entries
                     third += load(floats, i, j + 2) * entries
                     fourth += load(floats, i, j + 3) * entries
-                add(totals, j, k, first)
-                add(totals, j + 1, k, second)
-                add(totals, j + 2, k, third)
-                add(totals, j + 3, k, fourth)
+                add(vectors, _BLOCK + j, k, sign * first)
+                add(vectors, _BLOCK + j + 1, k, sign * second)
+                add(vectors, _BLOCK + j + 2, k, sign * third)
+                add(vectors, _BLOCK + j + 3, k, sign * fourth)
+
+
+@compiled
+class _Fold(NamedTuple):
+    """Moves the threads' sums into both sides of a total."""
+
+    scratch: np.ndarray
+    has_both_sides: bool
+    total: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for copy in range(len(self.scratch)):
+            halves = self.scratch[copy, _BLOCK:]
+            for i in range(start, stop):
+                for j in range(i + 1):
+                    entry = load(halves, i, j)
+                    store(halves, i, j, 0.0)
+                    if self.has_both_sides:
+                        entry += load(halves, j, i)
+                        store(halves, j, i, 0.0)
+                    add(self.total, i, j, entry)
+                    store(self.total, j, i, load(self.total, i, j))

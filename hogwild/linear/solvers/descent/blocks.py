@@ -15,9 +15,7 @@ from hogwild.linear.solvers.newton import products
 
 _ROWS = 32  # for each column, in a sample that shows a Hessian to within about a third
 _PIVOTING = 2  # solving the core costs about its size cubed, over this
-# What the core may cost an epoch, in passes: fewer turns against dearer ones. With all columns in
-# it there are no turns at all, which is worth more, and a few milliseconds besides.
-_PART, _WHOLE, _FIXED_COST = 0.5, 8, 1e7
+_PART = 0.5  # what the core may cost an epoch, in passes: fewer turns against dearer ones
 
 
 class Blocks(NamedTuple):
@@ -30,16 +28,10 @@ class Blocks(NamedTuple):
 
 
 def split(matrix: Matrix, columns: Columns, n_threads: int) -> Blocks:
-    """Copies X, unless it is all core."""
-    size, budget = matrix.n_columns, _WHOLE * matrix.cost + _FIXED_COST
-    per_row = min(products.gram_row_costs(size, 1 + matrix.row_length**2))
-    if max(size**3 / _PIVOTING, per_row * min(_ROWS * size, matrix.n_rows)) <= budget:
-        origin, core = np.arange(size), matrix
-        tail = validation.csr(np.zeros(1), np.zeros(0, np.int32), matrix.values[:0], matrix.n_rows)
-    else:
-        budget = _PART * matrix.cost
-        fullest, per_row = _fullest(columns.share, matrix.n_rows, budget)
-        core, tail, origin = _copy(matrix, fullest, n_threads)
+    """Copies X."""
+    budget = _PART * matrix.cost
+    fullest, per_row = _fullest(columns.share, matrix.n_rows, budget)
+    core, tail, origin = _copy(matrix, fullest, n_threads)
     own = columns.take(origin[: core.n_columns])
     typical = own.mean_square / np.maximum(own.share, 1 / own.n_rows)
     return Blocks(core, tail, origin, typical, products.Gram(core, n_threads), budget / per_row)

@@ -1,4 +1,4 @@
-"""The step rule of coordinate descent. A term is a column, and it reads and writes rows."""
+"""The two halves of a turn. The step rule's terms are columns, which read and write rows."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.data.matrix import NEAR, NEXT, Matrix
 from hogwild.engine.order import Order
-from hogwild.engine.weights import Weights
+from hogwild.engine.weights import Weights, plain
 from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, store
@@ -49,3 +49,23 @@ class ColumnStep(NamedTuple):
 
     def write(self, column: int, forces: Weights, scratch: np.ndarray) -> None:
         self.columns.add_row(column, load(scratch, 0, 0), self.curvatures, forces, 0)
+
+
+@compiled
+class CoreStep(NamedTuple):
+    """Ends a turn: the forces follow a change in the core's weights, and then run on ahead."""
+
+    core: Matrix
+    change: np.ndarray
+    curvatures: np.ndarray
+    momentum: float
+    forces: np.ndarray
+    ended: np.ndarray  # the forces at the end of the last turn
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        intercept = self.change[self.core.n_columns]
+        for row in range(start, stop):
+            moved = self.core.dot(row, plain(self.change, 0), 0, 0.0) + intercept
+            force = load(self.forces, row, 0) - load(self.curvatures, row, 0) * moved
+            store(self.forces, row, 0, force + self.momentum * (force - load(self.ended, row, 0)))
+            store(self.ended, row, 0, force)

@@ -1,0 +1,175 @@
+"""Each row's margin, slope and curvature, and the passes over them, LANES rows at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.kernels import threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import (
+    LANES,
+    add,
+    if_positive,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    store,
+    zero,
+)
+from hogwild.linear.losses.base import TINY, Loss
+from hogwild.linear.objective import Problem
+
+_ROW_COST = 5  # in visits to a non-zero
+_FLATTEST = 1e-6  # of the mean curvature, so that a column of flat rows takes a finite step
+_N_FIELDS, _N_SUMS = 10, 16  # the latter with room to keep threads off each other's cache lines
+_TARGET, _SHARE, _MARGIN, _GOAL, _SLOPE, _CURVATURE, _DUAL, _FORCE, _BEND, _WEIGHED = range(
+    _N_FIELDS
+)
+
+
+class Score(NamedTuple):
+    """Sums over the rows, each by its share, at margins m with slopes a and curvatures h.
+
+    The way w leads from the current margins to the goals.
+    """
+
+    loss: float
+    curvature: float
+    outward: float  # a m
+    outward_bend: float  # h m²
+    onward: float  # a w
+    onward_bend: float  # h w²
+    promise: float  # the current slopes times w
+
+
+class DualSums(NamedTuple):
+    positive: float
+    negative: float
+    slack: float  # about how far they are from agreeing with the margins
+
+
+class Rows:
+    """
+    Attributes:
+        margins: Of the current weights.
+        goals: The margins of the weights that the quadratic model prefers. The solver sets them.
+        forces: Each row's share times its slope.
+        bends: Its share times its curvature or, with `stale`, times the change in that.
+        weighed: Its share times its dual, as `weigh` has shrunk that.
+    """
+
+    def __init__(self, problem: Problem, stale: float) -> None:
+        """A curvature may be off by the share `stale`. The duals are then the quadratic model's."""
+        self._problem, self._stale, n_rows = problem, stale, problem.n_rows
+        fields = np.zeros((_N_FIELDS, -(-n_rows // LANES) * LANES))
+        fields[_TARGET, :n_rows], fields[_SHARE, :n_rows] = problem.examples.targets, problem.shares
+        self._fields = fields.reshape(_N_FIELDS, -1, LANES)
+        self.margins, self.goals = fields[_MARGIN, :n_rows], fields[_GOAL, :n_rows]
+        self.forces, self.bends = fields[_FORCE, :n_rows], fields[_BEND, :n_rows]
+        self.weighed = fields[_WEIGHED, :n_rows]
+
+    def score(self, keep: float, take: float) -> Score:
+        """At  keep · margins + take · goals."""
+        return Score(*self._run(_Score, keep, take)[:7])
+
+    def move(self, keep: float, take: float, score: Score) -> DualSums:
+        """Go where `score` has been."""
+        flattest = _FLATTEST * score.curvature + TINY
+        return DualSums(*self._run(_Move, keep, take, flattest, self._stale)[:3])
+
+    def weigh(self, positive: float, negative: float) -> float:
+        """Apply these factors to the duals of each sign. Returns their mean gain."""
+        return self._run(_Weigh, positive, negative)[0]
+
+    def _run(self, kind: type, *numbers: float) -> list[float]:
+        problem = self._problem
+        totals = np.zeros((problem.n_threads, _N_SUMS))
+        task = kind(problem.loss, self._fields, totals, *numbers)
+        threads.run(task, self._fields.shape[1], problem.n_threads, _ROW_COST * problem.n_rows)
+        return np.add.reduce(totals).tolist()
+
+
+@compiled
+class _Score(NamedTuple):
+    loss: Loss
+    fields: np.ndarray
+    totals: np.ndarray
+    keep: float
+    take: float
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        loss, fields = self.loss, self.fields
+        value = curved = outward = outward_bend = onward = onward_bend = promise = zero(fields)
+        for i in range(start, stop):
+            target, share = load(fields, _TARGET, i), load(fields, _SHARE, i)
+            old, goal = load(fields, _MARGIN, i), load(fields, _GOAL, i)
+            margin, way = self.keep * old + self.take * goal, goal - old
+            slope = loss.slope(margin, target)
+            force, bend = share * slope, share * loss.curvature(slope, target)
+            value += share * loss.value(margin, target)
+            curved += bend
+            outward += force * margin
+            outward_bend += bend * margin * margin
+            onward += force * way
+            onward_bend += bend * way * way
+            promise += load(fields, _FORCE, i) * way
+        totals = value, curved, outward, outward_bend, onward, onward_bend, promise
+        for k in range(len(totals)):
+            add(self.totals, thread, k, lane_sum(totals[k]))
+
+
+@compiled
+class _Move(NamedTuple):
+    loss: Loss
+    fields: np.ndarray
+    totals: np.ndarray
+    keep: float
+    take: float
+    flattest: float
+    stale: float
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        loss, fields = self.loss, self.fields
+        positive = negative = slack = zero(fields)
+        for i in range(start, stop):
+            target, share = load(fields, _TARGET, i), load(fields, _SHARE, i)
+            old, goal = load(fields, _MARGIN, i), load(fields, _GOAL, i)
+            margin = self.keep * old + self.take * goal
+            slope = dual = loss.slope(margin, target)
+            curvature = change = maximum(loss.curvature(slope, target), self.flattest)
+            if self.stale:
+                held = load(fields, _CURVATURE, i)
+                dual = loss.nearest(load(fields, _SLOPE, i) - held * (goal - old), target)
+                slack += share * (slope - dual) * (slope - dual) / (curvature + held)
+                change = curvature - held
+                change = if_positive(abs(change) - self.stale * curvature, change, 0.0)
+                store(fields, _CURVATURE, i, held + change)
+                store(fields, _SLOPE, i, slope)
+            positive += share * maximum(dual, 0.0)
+            negative -= share * minimum(dual, 0.0)
+            store(fields, _MARGIN, i, margin)
+            store(fields, _DUAL, i, dual)
+            store(fields, _FORCE, i, share * slope)
+            store(fields, _BEND, i, share * change)
+        add(self.totals, thread, 0, lane_sum(positive))
+        add(self.totals, thread, 1, lane_sum(negative))
+        add(self.totals, thread, 2, lane_sum(slack))
+
+
+@compiled
+class _Weigh(NamedTuple):
+    loss: Loss
+    fields: np.ndarray
+    totals: np.ndarray
+    positive: float
+    negative: float
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        fields, gain = self.fields, zero(self.fields)
+        for i in range(start, stop):
+            share, dual = load(fields, _SHARE, i), load(fields, _DUAL, i)
+            dual *= if_positive(dual, self.positive, self.negative)
+            gain += share * self.loss.gain(dual, load(fields, _TARGET, i))
+            store(fields, _WEIGHED, i, share * dual)
+        add(self.totals, thread, 0, lane_sum(gain))

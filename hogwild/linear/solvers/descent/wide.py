@@ -1,0 +1,172 @@
+"""Proximal Newton steps on wide data under L1, by descent on two blocks of coordinates.
+
+The blocks take turns on an epoch's quadratic model. Threads sweep, lock-free, over the tail's
+working set: the columns whose weight is not 0, or wants to leave 0. The core's weights, which are
+the correlated ones, then answer all at once. Momentum speeds the turns up, and each epoch has one
+more of them. The loss's slopes at the new weights are the duals.
+"""
+
+import numpy as np
+
+from hogwild.engine import order
+from hogwild.engine.costs import Workload
+from hogwild.engine.engine import Engine, new_table
+from hogwild.engine.loop import Reading
+from hogwild.engine.plan import Plan
+from hogwild.engine.progress import relative_gap
+from hogwild.engine.weights import N_GLOBALS
+from hogwild.kernels import threads
+from hogwild.linear.objective import INTERCEPT_ROW, Problem
+from hogwild.linear.solvers.descent.base import Descent
+from hogwild.linear.solvers.descent.blocks import Blocks
+from hogwild.linear.solvers.descent.lasso import Lasso
+from hogwild.linear.solvers.descent.rows import Rows
+from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
+from hogwild.linear.solvers.newton import products
+
+_NEAR = 0.8  # of l1: the pull from which a column may well leave 0 during an epoch
+_STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
+_MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
+
+
+class WideDescent(Descent):
+    """Its weights are laid out as the core's, the intercept, and the tail's."""
+
+    name = "cd"
+
+    def __init__(
+        self,
+        problem: Problem,
+        start: np.ndarray | None,
+        blocks: Blocks,
+        plan: Plan,
+        rng: np.random.Generator,
+    ) -> None:
+        size = blocks.core.n_columns
+        self._blocks, self._rng = blocks, rng
+        self._core, self._tail = slice(size + 1), slice(size + 1, None)
+        self._l1, self._l2 = np.outer([problem.l1, problem.l2], np.arange(size + 1) < size)
+        self._engine = Engine(_racing(plan, blocks), new_table(problem.n_rows, (), float))
+        self._wanted, self._bent = blocks.sampled, np.empty(0)
+        self._lasso: Lasso
+        self._epochs = self._streak = self._n_sampled = 0
+        places = np.insert(N_GLOBALS + blocks.origin, size, INTERCEPT_ROW)
+        super().__init__(problem, Rows(problem, stale=0.0), places, size, start)
+        self._step = np.zeros_like(self._weights)  # the last turn's
+        self._take_stock()
+
+    @property
+    def plan(self) -> Plan:
+        return self._engine.plan if self._engine.plan.n_threads > 1 else super().plan
+
+    def _set_goals(self, weights: np.ndarray) -> None:
+        blocks, n_threads, goals = self._blocks, self.problem.n_threads, self._rows.goals
+        products.times_into(goals, blocks.core, weights[self._core], n_threads)
+        goals += products.transposed_packed(blocks.tail, weights[self._tail], n_threads)[:-1]
+
+    def _pulls(self, forces: np.ndarray) -> np.ndarray:
+        blocks, n_threads, pulls = (
+            self._blocks,
+            self.problem.n_threads,
+            np.empty(len(self._weights)),
+        )
+        pulls[self._core] = products.transposed_packed(blocks.core, forces, n_threads)
+        products.times_into(pulls[self._tail], blocks.tail, forces, n_threads)
+        return pulls
+
+    def _take_stock(self) -> None:
+        self._reading, pulls = self._certify()
+        in_play = (pulls > _NEAR * self.problem.l1) | (self._weights != 0) | (self._step != 0)
+        self._working = np.flatnonzero(in_play[self._tail])
+
+    def epoch(self) -> bool:
+        self._epochs += 1
+        if self._approach(self._take_turns()) < 1:
+            self._streak, self._wanted = 0, 2 * self._wanted  # the sample may have misled
+        self._take_stock()
+        return True
+
+    def _take_turns(self) -> np.ndarray:
+        """The weights that the quadratic model prefers, roughly.
+
+        Each turn starts beyond where the last one ended, in the weights and in the rows' forces.
+        """
+        problem, rows, blocks, working = self.problem, self._rows, self._blocks, self._working
+        lasso, forces, n_turns = self._lasso_for(rows.bends), self._engine.weights, self._epochs
+        moving = np.append(np.arange(self._core.stop), self._core.stop + working)
+        weights = self._weights + self._momentum * self._step
+        self._set_goals(weights)
+        forces[:] = rows.forces - rows.bends * (rows.goals - rows.margins)
+
+        core, ended, ended_forces = weights[self._core], self._weights[moving], rows.forces.copy()
+        rule = ColumnStep(blocks.tail, rows.bends, weights[self._tail], problem.l1, problem.l2)
+        cost = (blocks.tail.indptr[working + 1] - blocks.tail.indptr[working]).sum()
+        for turn in range(n_turns):
+            if len(working):
+                self._engine.run(
+                    rule, order.shuffled_subset(working, self._rng), cost / len(working)
+                )
+            force = products.transposed_packed(blocks.core, forces, problem.n_threads)
+            change = lasso.solve(core, force - self._l2 * core) - core
+            core += change
+            self._streak += 1
+            now = weights[moving]
+            step, ended = now - ended, now
+            if turn < n_turns - 1:
+                weights[moving] = now + self._momentum * step
+                task = CoreStep(
+                    blocks.core, change, rows.bends, self._momentum, forces, ended_forces
+                )
+                threads.run(task, problem.n_rows, problem.n_threads, blocks.core.cost)
+        self._step[moving] = step
+        self._passes += n_turns + 1
+        return weights
+
+    @property
+    def _momentum(self) -> float:
+        return self._streak / (self._streak + 3)
+
+    def _lasso_for(self, curvatures: np.ndarray) -> Lasso:
+        """The core's problem, with a Hessian from a sample of the rows."""
+        problem, n_rows = self.problem, self.problem.n_rows
+        wanted, total = int(min(self._wanted, n_rows)), curvatures.sum()
+        if wanted == self._n_sampled and np.abs(curvatures - self._bent).sum() <= _STALE * total:
+            return self._lasso
+        self._n_sampled, self._bent = wanted, curvatures.copy()
+        diagonal = self._l2 + 1e-150
+        if wanted < n_rows:
+            # Rows are drawn by their curvature, and then all count the same.
+            draws = (np.arange(wanted) + self._rng.random(wanted)) * (total / wanted)
+            rows = np.searchsorted(np.cumsum(curvatures)[:-1], draws)
+            curvatures = np.bincount(rows, minlength=n_rows) * (total / wanted)
+            # One more row for each column, as the sample may show columns more alike than they are.
+            diagonal[:-1] += self._blocks.typical * (total / wanted)
+        hessian = self._blocks.gram.add_to(np.diag(diagonal), curvatures)
+        self._lasso = Lasso(hessian, self._l1[: self._intercept + problem.fit_intercept])
+        return self._lasso
+
+    def expected_gap(self) -> float:
+        found = self._reading
+        return 0.0 if found.solved else relative_gap(found.objective, found.bound)
+
+    def check(self) -> Reading:
+        return self._reading
+
+
+def _racing(plan: Plan, blocks: Blocks) -> Plan:
+    """Only so many threads that their columns seldom share a row, and only if they pay.
+
+    A few threads lose more by passing the rows' cache lines to and fro than they save.
+    """
+    n_rows, lengths = blocks.core.n_rows, np.diff(blocks.tail.indptr).astype(float)
+    apart = n_rows * lengths.sum() / max(lengths @ lengths, 1.0)
+    n_threads = threads.threads_for(
+        blocks.tail.cost, min(plan.n_threads, int(_MOST_SHARED * apart))
+    )
+    crowd = Plan(plan.mode, n_threads, simulated=plan.simulated)
+    if crowd.real_threads == 1:
+        return crowd
+    length = blocks.tail.row_length
+    work = Workload(len(lengths), length, np.full(n_rows, length / n_rows), floats=2)
+    pays = work.costs_of(crowd).alone.item() < n_threads * work.serial_time
+    return crowd if pays else Plan(plan.mode)
