@@ -36,8 +36,6 @@ def after(epochs, tol=TOL):
         ([{}] * 5, "momentum", 0),
         ([{"travel": 2}] * 4, "momentum", 1 / 2),
         ([{"travel": 2}] * 4 + [{"travel": 2, "objective": 0.51}], "momentum", 0),
-        ([{}, {"gap": 1.4e-3}], "rounds", 1 / 2),
-        ([{"gap": 1.5e-3}, {"gap": 1.4e-3}], "rounds", 1),
         ([{}] * 29, "rounds", 1),
         ([{}] * 30, "rounds", 2),
         ([{}] * 999, "rounds", 16),
@@ -55,4 +53,4 @@ def test_the_first_epochs_have_no_vote():
 
 
 def test_with_no_tol_an_epoch_is_one_pass():
-    assert after([{}] * 99 + [{"gap": 1.4e-3}], tol=None).rounds == 1
+    assert after([{}] * 99, tol=None).rounds == 1

@@ -202,14 +202,6 @@ def test_float32_weights_keep_the_certificate_honest(text):
     assert_certified(model, X, y, objective(exact, X, y))
 
 
-def test_the_last_epoch_visits_only_the_rows_that_it_needs(text):
-    X, y = text
-    whole = estimator("log_loss", tol=None, max_iter=3, mode="serial").fit(X, y)
-    model = estimator("log_loss", tol=whole.gap_ / 1.3, mode="serial").fit(X, y)
-    assert model.gap_ <= model.tol
-    assert whole.n_passes_ < model.n_passes_ < whole.n_passes_ + 0.8
-
-
 def test_rare_huge_columns_that_the_sample_misses(click):
     X, y = click
     rng = np.random.default_rng(0)

@@ -81,10 +81,9 @@ class Memory:
 
 def take_turn(shared, thread):
     """Adds 1 to every weight, so that weights which differ show a torn read."""
-    shared.refresh(thread)
+    shared.merge(thread)
     seen = shared.own[thread].copy()
     shared.own[thread] += 1
-    shared.post(thread)
     assert np.ptp(seen) == 0
     return seen[0]
 
@@ -106,7 +105,7 @@ def test_a_thread_may_stall_anywhere_in_a_merge(monkeypatch, n_threads):
         if not seen:
             break
         turns = n_threads + 1 + len(seen)
-        assert seen[-1] >= turns - 1 - n_threads  # it misses at most one turn of each thread
+        assert seen[-1] >= turns - 2 * n_threads  # each thread's last turn, and one on its way
         shared.work(0, 0, 3)
         assert shared.first.tolist() == [turns] * 3
     assert point > 20
@@ -115,7 +114,39 @@ def test_a_thread_may_stall_anywhere_in_a_merge(monkeypatch, n_threads):
 def test_the_work_of_a_merge_grows_with_the_logarithm_of_the_threads(monkeypatch):
     memory, accesses = Memory(monkeypatch), []
     for n_threads in 2, 64:
+        shared = replicas.new_replicas(np.zeros(100), np.zeros((n_threads, 100)))
+        take_turn(shared, 1)
         memory.accesses = 0
-        take_turn(replicas.new_replicas(np.zeros(100), np.zeros((n_threads, 100))), 1)
+        take_turn(shared, 1)
         accesses.append(memory.accesses)
     assert accesses[1] < 3 * accesses[0]
+
+
+@compiled
+class CountTurns(NamedTuple):
+    """Notes for each term how many its thread has taken."""
+
+    pairs: Pairs
+    turns: np.ndarray
+
+    def footprint(self):
+        return self.pairs
+
+    def look_ahead(self, order, position, weights):
+        pass
+
+    def step(self, term, tick, weights, scratch):
+        scratch[0] += 1
+        self.turns[term] = scratch[0]
+        return False
+
+    def write(self, term, weights, scratch):
+        pass
+
+
+@pytest.mark.parametrize("plan", [Plan("hogwild", 2), Plan("hogwild", 2, n_hot=1, period=PERIOD)])
+def test_a_run_can_be_kept_to_one_thread(plan):
+    n_terms = 2_000_000
+    rule = CountTurns(Pairs(np.zeros((n_terms, 2), np.int32)), np.zeros(n_terms))
+    Engine(plan, new_table(1, (), float)).run(rule, order.in_sequence(n_terms), 1.0, alone=True)
+    np.testing.assert_array_equal(rule.turns, 1 + np.arange(n_terms))

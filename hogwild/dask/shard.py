@@ -95,7 +95,7 @@ class Shard(Node):
         scaling: tuple[np.ndarray, np.ndarray] | None,
         coupling: np.ndarray,
         least_curvature: float,
-        rounds: float,
+        rounds: int,
         boldness: float,
     ) -> tuple[np.ndarray, DualSums, float]:
         """The change that this shard makes to the weights, its duals' sums, and its passes."""

@@ -62,7 +62,7 @@ class _ClusterRows(Rows):
         coupling: np.ndarray,
         rescaled: bool,
         least_curvature: float,
-        rounds: float,
+        rounds: int,
     ) -> DualSums:
         scaling = (scale, mean) if rescaled else None
         change, totals, rows = self._shards.call(

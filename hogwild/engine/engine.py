@@ -81,8 +81,15 @@ class Engine:
         flat = np.broadcast_to(gains, hot.shape).astype(hot.dtype).reshape(-1)
         self._replicas = self._replicas._replace(gains=flat)
 
-    def run(self, rule: Rule, order: Order, term_cost: float, period: int | None = None) -> None:
-        """Apply the rule to each term of the order."""
+    def run(
+        self,
+        rule: Rule,
+        order: Order,
+        term_cost: float,
+        period: int | None = None,
+        alone: bool = False,
+    ) -> None:
+        """Apply the rule to each term of the order. With `alone`, one thread takes them all."""
         plan, period = self.plan, period or self.plan.period
         epoch = Epoch(
             rule,
@@ -95,14 +102,17 @@ class Engine:
             self._scratch,
         )
         cost = term_cost * order.length
-        if not self._stride:  # short enough that every thread gets several
+        if alone and self._stride:
+            period = max(order.length, 1)
+        elif not self._stride:  # short enough that every thread gets several
             grain = max(period, _UNREPLICATED_GRAIN)
             period = max(1, min(grain, order.length // (4 * plan.n_threads)))
         try:
-            if plan.simulated:
+            if plan.simulated and not alone:
                 threads.run(self._simulation(epoch, period), order.length, 1, cost, order.length)
             else:
-                n_threads = min(plan.n_threads, max(order.length - 1, 0) // period + 1)
+                n_ranges = max(order.length - 1, 0) // period + 1
+                n_threads = 1 if alone else min(plan.n_threads, n_ranges)
                 threads.run(epoch, order.length, n_threads, cost, period)
         finally:  # after Ctrl-C too, the hot weights must match the tail
             if self._stride:

@@ -63,7 +63,7 @@ class Epoch(NamedTuple):
         rule, order, scratch = self.rule, self.order, self.scratch[thread]
         weights = self.weights.moved(thread * self.view_stride)
         if self.view_stride:
-            self.replicas.refresh(thread)
+            self.replicas.merge(thread)
         for position in range(start, stop):
             rule.look_ahead(order, position, weights)
             term = order.term_at(position)
@@ -71,5 +71,3 @@ class Epoch(NamedTuple):
             if rule.step(term, self.first_tick + position, weights, scratch):
                 rule.write(term, weights, scratch)
             _unlock(self.locks, rule, term)
-        if self.view_stride:
-            self.replicas.post(thread)

@@ -42,15 +42,12 @@ class Simulation(NamedTuple):
                     self.land(state[_PENDING], turn, weights, scratch)
                     state[_PENDING] = -1
                 if state[_POSITION] == state[_STOP]:
-                    if epoch.view_stride and state[_STOP]:
-                        epoch.replicas.post(worker)
                     if cursor == stop:
-                        state[_POSITION] = state[_STOP] = 0
                         continue
                     state[_POSITION], cursor = cursor, min(cursor + self.period, stop)
                     state[_STOP] = cursor
                     if epoch.view_stride:
-                        epoch.replicas.refresh(worker)
+                        epoch.replicas.merge(worker)
                 busy = True
                 term = epoch.order.term_at(state[_POSITION])
                 if epoch.rule.step(term, epoch.first_tick + state[_POSITION], weights, scratch):

@@ -8,8 +8,6 @@ _LOPSIDED = 3.0  # a ratio that counts as evidence: see `_vote`
 _VOTES = 2  # epochs in a row that must agree before the stiffness doubles or halves
 _UNTYPICAL = 2  # the first epochs, in which the duals are still filling up
 _MAX_BOOST = 1e4
-_FAST = 3.0  # an epoch's cut in the gap, from which visiting a share of the rows removes that share
-_AIM = 0.7  # of tol, for such a partial epoch: its length against the risk of needing another
 _EPOCHS_PER_RUNG, _MAX_ROUNDS = 16, 16
 
 
@@ -29,7 +27,7 @@ class Control(NamedTuple):
     objective: float  # for which the stiffness is chosen
     boost: float = 1.0  # a factor on that stiffness
     streak: int = 0  # epochs in which momentum has been building up
-    rounds: float = 1.0  # passes over the rows, or the share of one
+    rounds: int = 1  # passes over the rows
     rung: int = 0  # of the ladder that a slow fit climbs
     stalled: bool = False  # whether the whole of the last rung failed to lower the gap
     epoch: int = 0
@@ -51,7 +49,8 @@ def steer(control: Control, measured: Measured, tol: float | None) -> Control:
     if control.epoch % _EPOCHS_PER_RUNG == 0:
         stalled = measured.gap > control.gap_at_rung
         control = control._replace(rung=control.rung + 1, stalled=stalled, gap_at_rung=measured.gap)
-    rounds = 1.0 if tol is None else _rounds(control, measured.gap, tol)
+    # A slow fit needs a soft term, which is stable only if each epoch solves its rows well.
+    rounds = 1 if tol is None else min(1 + control.rung // 2, _MAX_ROUNDS)
     return control._replace(rounds=rounds, last=measured)
 
 
@@ -72,10 +71,3 @@ def _vote(measured: Measured, boost: float) -> int:
     if travel > 1 and in_columns > _LOPSIDED * in_rows:
         return -1
     return int(travel < 1 / _LOPSIDED and (boost < 1 or in_rows > _LOPSIDED * in_columns))
-
-
-def _rounds(control: Control, gap: float, tol: float) -> float:
-    """A slow fit needs a soft term, which is stable only if each epoch solves its rows well."""
-    if control.last.gap > _FAST * gap and tol < gap < _FAST * _AIM * tol:
-        return 1 - _AIM * tol / gap
-    return min(1 + control.rung // 2, _MAX_ROUNDS)

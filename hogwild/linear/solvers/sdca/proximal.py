@@ -55,12 +55,12 @@ class _Columns(NamedTuple):
     scale: np.ndarray  # one a column or, with L1, one a weight
     centre: np.ndarray  # z; with no momentum, the very array `previous`
     tilt: np.ndarray | None
-    result: np.ndarray
+    result: np.ndarray  # until an epoch ends, the one before `previous`
     previous: np.ndarray
 
 
 class ProximalTerm:
-    """Keeps `model`, a table, at the latest result. Unless `warm`, its weights start at 0."""
+    """Its `model`, a table, is the latest result. Unless `warm`, its weights start at 0."""
 
     def __init__(
         self,
@@ -77,7 +77,8 @@ class ProximalTerm:
             return lanes.zeros(n_columns, shape, dtype)
 
         scale = array() if problem.l1 else lanes.zeros(n_columns, (), dtype)
-        previous, self._pushed = array(), functools.cache(array)
+        self._last_model, self._pushed = problem.new_table(dtype), functools.cache(array)
+        previous = self._last_model[N_GLOBALS:]
         self.columns = _Columns(
             problem.l1,
             problem.l2,
@@ -104,13 +105,13 @@ class ProximalTerm:
         totals: DualSums,
     ) -> float:
         """Turn v in `table` into the next epoch's weights, and return its dual objective there."""
+        previous = self.model[N_GLOBALS:]
         self.columns = self.columns._replace(
-            centre=self._pushed() if momentum else self.columns.previous
+            centre=self._pushed() if momentum else previous,
+            result=self._last_model[N_GLOBALS:],
+            previous=previous,
         )
-        self._last_intercept, self._last_drift = (
-            self.model[INTERCEPT_ROW].copy(),
-            self._drift.copy(),
-        )
+        self._before = self.model, self._last_model, self._drift.copy()
         sums = self._run(
             _Recentre(
                 self.columns, table[N_GLOBALS:], stiffness, momentum, self._drift, self._sums()
@@ -141,13 +142,13 @@ class ProximalTerm:
         )
         at_mean = sums[MEAN_OF_RESULT]
         self._level = self._centre + imbalance[0] / self._gamma if fit_intercept else at_mean
+        self._last_model, self.model, _ = self._before
         self.model[INTERCEPT_ROW] = self._level - at_mean
         return sums
 
     def undo(self) -> None:
         """Go back to the result before the last `recentre`. The caller must rebuild v."""
-        self.columns.result[:] = self.columns.previous
-        self.model[INTERCEPT_ROW], self._drift = self._last_intercept, self._last_drift
+        self.model, self._last_model, self._drift = self._before
         self._level = self._last_level
 
     def value(self, sums: np.ndarray, totals: DualSums) -> float:
@@ -164,19 +165,24 @@ class ProximalTerm:
         return np.zeros((self.problem.n_threads, N_SUMS, *self.problem.shape))
 
     def _run(self, task: "_Recentre | _Settle") -> np.ndarray:
-        threads.run(
-            task, self.problem.matrix.n_columns, self.problem.n_threads, 2 * self.model.size
-        )
+        threads.run(task, len(task.weights), self.problem.n_threads, 2 * self.model.size)
         sums = task.totals.sum(axis=0)
         sums[LARGEST] = task.totals[:, LARGEST].max(axis=0)
         return sums
 
 
 @inlined
-def _tilt(tilts: np.ndarray | None, j: int, k: int) -> Value:
+def _tilted(tilts: np.ndarray | None, j: int, k: int, pull: Value, sign: float) -> Value:
     if tilts is None:
-        return 0.0
-    return load(tilts, j, k)
+        return pull
+    return pull + rounded(sign, pull) * load(tilts, j, k)
+
+
+@inlined
+def _beyond_l1(tilts: np.ndarray | None, pull: Value, l1: float) -> Value:
+    if tilts is None:
+        return pull
+    return soft_threshold(pull, rounded(l1, pull))
 
 
 @inlined
@@ -195,7 +201,7 @@ def _kappa(
         return clip(stiffness.root * sqrt(variance), stiffness.lowest * variance, highest)
     # The tangent alone would let a weight that belongs at 0 roam.
     last = 1.0 / load(columns.scale, j, k) - columns.l2
-    moved = last * if_positive(abs(load(columns.result, j, k)), 1 / _STIFFENING, _STIFFENING)
+    moved = last * if_positive(abs(load(columns.previous, j, k)), 1 / _STIFFENING, _STIFFENING)
     return maximum(minimum(moved, stiffness.resting * variance), highest)
 
 
@@ -211,30 +217,29 @@ class _Recentre(NamedTuple):
     totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        columns, totals = self.columns, self.totals[thread]
-        centres = columns.centre if self.momentum else columns.result
-        for k in range(width(self.weights)):
+        columns, weights, totals = self.columns, self.weights, self.totals[thread]
+        one, l2 = rounded(1.0, weights), rounded(columns.l2, weights)
+        for k in range(width(weights)):
             for j in range(start, stop if self.momentum else start):
-                result = load(columns.result, j, k)
-                push = self.momentum * (result - load(columns.previous, j, k))
-                store(columns.centre, j, k, result + push)
-            energy = mean_of_w = spread = zero(totals)
-            drift = rounded(load(self.drift, 0, k), self.weights)
-            for j in range(start, stop):
-                centre, mean = load(centres, j, k), load(columns.mean, j, 0)
+                last = load(columns.previous, j, k)
+                push = rounded(self.momentum, weights) * (last - load(columns.result, j, k))
+                store(columns.centre, j, k, last + push)
+            for j in range(start, stop if k < width(columns.scale) else start):
                 kappa = _kappa(columns.tilt, columns, self.stiffness, j, k)
-                store(columns.previous, j, k, load(columns.result, j, k))
-                store(columns.scale, j, k, 1.0 / (columns.l2 + kappa))
+                store(columns.scale, j, k, one / (l2 + rounded(kappa, weights)))
+            energy = mean_of_w = spread = zero(weights)
+            drift = rounded(load(self.drift, 0, k), weights)
+            for j in range(start, stop):
+                scale, mean = load(columns.scale, j, k), load(columns.mean, j, 0)
                 # With κ as _Settle will find it, or rounding in the scale would leak into v.
-                kappa = 1.0 / rounded(load(columns.scale, j, k), totals) - columns.l2
-                pull = load(self.weights, j, k) + kappa * centre
+                pull = load(weights, j, k) + (one / scale - l2) * load(columns.centre, j, k)
                 _set_tilt(columns.tilt, j, k, pull + drift * mean, columns.l1)
-                pull -= _tilt(columns.tilt, j, k)
-                store(self.weights, j, k, load(columns.scale, j, k) * pull)
-                weight = rounded(load(self.weights, j, k), totals)
+                pull = _tilted(columns.tilt, j, k, pull, -1.0)
+                weight = scale * pull
+                store(weights, j, k, weight)
                 energy += weight * pull
                 mean_of_w += mean * weight
-                spread += mean * rounded(load(columns.scale, j, k), totals) * mean
+                spread += mean * scale * mean
             add(totals, ENERGY, k, energy)
             add(totals, MEAN_OF_W, k, mean_of_w)
             add(totals, SPREAD, k, spread)
@@ -252,41 +257,48 @@ class _Settle(NamedTuple):
     totals: np.ndarray
 
     def work(self, thread: int, start: int, stop: int) -> None:
-        columns, totals = self.columns, self.totals[thread]
-        for k in range(width(self.weights)):
-            energy = mean_of_w = mean_of_result = travel = zero(totals)
-            penalty = alignment = conjugate = largest = zero(totals)
-            drift, imbalance = load(self.drift, 0, k), load(self.imbalance, 0, k)
+        columns, weights, totals = self.columns, self.weights, self.totals[thread]
+        one, l2, tilts = rounded(1.0, weights), rounded(columns.l2, weights), columns.tilt
+        for k in range(width(weights)):
+            energy = mean_of_w = mean_of_result = travel = zero(weights)
+            sizes = squares = alignment = conjugate = largest = zero(weights)
+            drift = rounded(load(self.drift, 0, k), weights)
+            imbalance = rounded(load(self.imbalance, 0, k), weights)
             for j in range(start, stop):
-                scale, mean = rounded(load(columns.scale, j, k), totals), load(columns.mean, j, 0)
-                inverse, tilt = 1.0 / scale, _tilt(columns.tilt, j, k)
-                anchor = (inverse - columns.l2) * rounded(load(columns.centre, j, k), totals)
-                product = rounded(load(self.weights, j, k), totals)
-                if not self.rebuilt:
-                    product = product * inverse - anchor + tilt
-                weight = scale * (product + anchor - tilt)
-                result = scale * soft_threshold(product + drift * mean + anchor, columns.l1)
-                store(self.weights, j, k, product)
+                scale, mean = load(columns.scale, j, k), load(columns.mean, j, 0)
+                inverse = one / scale
+                anchor = (inverse - l2) * load(columns.centre, j, k)
+                if self.rebuilt:
+                    product = load(weights, j, k)
+                    pull = _tilted(tilts, j, k, product + anchor, -1.0)
+                else:
+                    pull = load(weights, j, k) * inverse
+                    product = _tilted(tilts, j, k, pull - anchor, 1.0)
+                weight = scale * pull
+                untilted = _tilted(tilts, j, k, pull, 1.0)
+                result = scale * _beyond_l1(tilts, untilted + drift * mean, columns.l1)
+                store(weights, j, k, product)
                 store(columns.result, j, k, result)
 
                 moved, balanced = result - load(columns.previous, j, k), product - imbalance * mean
-                excess = soft_threshold(balanced, columns.l1)
-                energy += weight * weight * inverse
+                excess = _beyond_l1(tilts, balanced, columns.l1)
+                energy += weight * pull
                 mean_of_w += mean * weight
                 mean_of_result += mean * result
-                travel += (inverse - columns.l2) * moved * moved
-                penalty += abs(result) * (columns.l1 + 0.5 * columns.l2 * abs(result))
+                travel += (inverse - l2) * moved * moved
+                sizes += abs(result)
+                squares += result * result
                 alignment += result * balanced
                 conjugate += excess * excess
             # Apart, since a maximum would keep the loop above from being vectorised.
             for j in range(start, start if columns.l2 else stop):
-                balanced = load(self.weights, j, k) - imbalance * load(columns.mean, j, 0)
+                balanced = load(weights, j, k) - imbalance * load(columns.mean, j, 0)
                 largest = maximum(largest, abs(balanced))
             add(totals, ENERGY, k, energy)
             add(totals, MEAN_OF_W, k, mean_of_w)
             add(totals, MEAN_OF_RESULT, k, mean_of_result)
             add(totals, TRAVEL, k, travel)
-            add(totals, PENALTY, k, penalty)
+            add(totals, PENALTY, k, columns.l1 * sizes + columns.l2 / 2 * squares)
             add(totals, ALIGNMENT, k, alignment)
             add(totals, CONJUGATE, k, conjugate)
-            store(totals, LARGEST, k, maximum(load(totals, LARGEST, k), largest))
+            store(totals, LARGEST, k, maximum(load(totals, LARGEST, k), rounded(largest, totals)))

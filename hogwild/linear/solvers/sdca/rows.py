@@ -1,6 +1,5 @@
 """SDCA's work on the rows: one lock-free pass, then more over the rows that still move."""
 
-import math
 from typing import Protocol
 
 import numpy as np
@@ -39,7 +38,7 @@ class Rows(DualRows, Protocol):
         coupling: np.ndarray,
         rescaled: bool,
         least_curvature: float,
-        rounds: float,
+        rounds: int,
     ) -> DualSums: ...
 
     def undo(self) -> None: ...
@@ -63,8 +62,8 @@ class LocalRows(Duals):
         self._residual = np.zeros(n_rows, dtype)
         weights = problem.examples.weights  # held-out rows have none, and need no visit
         self._counted = np.empty(0, np.int64) if weights.all() else np.flatnonzero(weights)
-        self._saved = np.empty_like(self.values)
-        self._passes = 0.0
+        self._saved = self.values
+        self._passes, self._is_uniform = 0.0, False
         self.engine = Engine(plan, problem.new_table(dtype))
 
     @property
@@ -89,17 +88,21 @@ class LocalRows(Duals):
         coupling: np.ndarray,
         rescaled: bool,
         least_curvature: float,
-        rounds: float,
+        rounds: int,
         boldness: float = 1.0,
     ) -> DualSums:
-        """Run an epoch of whole rounds, or of part of one. A row stands for `boldness` rows."""
-        problem, n_rows = self.problem, len(self.values)
-        if self.plan.n_threads > 1 or self._undoable:
-            self._saved[:] = self.values
+        """Run an epoch of so many rounds. A row stands for `boldness` rows."""
+        problem, count = self.problem, len(self._counted) or len(self.values)
+        if self._saved is self.values and (self.plan.n_threads > 1 or self._undoable):
+            self._saved = lanes.zeros(len(self.values), problem.shape, self.values.dtype)
+        self._saved, self.values = self.values, self._saved  # the first round fills them in
+        if rescaled:
+            self._is_uniform = scale.ndim == 1 and bool(scale[0] == scale.min() == scale.max())
         rule = DualStep(
             problem.examples._replace(unit=boldness * problem.examples.unit),
+            self._saved,
             self.values,
-            scale,
+            scale[:1] if self._is_uniform else scale,
             mean,
             coupling,
             self._lean,
@@ -108,14 +111,11 @@ class LocalRows(Duals):
             least_curvature,
             self._residual,
         )
-        share = min(rounds, 1.0)
-        for _ in range(math.ceil(rounds)):
-            count = len(self._counted) or n_rows
-            rows = order.shuffled(count, self._rng)
-            rows = rows._replace(length=math.ceil(share * count), subset=self._counted)
+        for _ in range(rounds):
+            rows = order.shuffled(count, self._rng)._replace(subset=self._counted)
             self.engine.run(rule, rows, problem.row_cost)
-            self._passes += share
-            rule = rule._replace(rescaled=False)
+            self._passes += 1
+            rule = rule._replace(before=self.values, rescaled=False)
             self._sweep_restless(rule)
         return self.sums()
 
@@ -130,14 +130,11 @@ class LocalRows(Duals):
         n_sweeps = n_rows // (2 * count)  # half a pass: more gains less than a new epoch does
         period = planner.period_among(count / n_rows, self.plan)
         # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
-        if self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan):
-            rows, period, n_sweeps = np.tile(rows, n_sweeps), n_sweeps * count, 1
-        for _ in range(n_sweeps):
-            self._visit(rule, rows, period)
-
-    def _visit(self, rule: DualStep, rows: np.ndarray, period: int) -> None:
-        self.engine.run(rule, order.shuffled_subset(rows, self._rng), self.problem.row_cost, period)
-        self._passes += len(rows) / len(self.values)
+        alone = self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan)
+        for part in [np.tile(rows, n_sweeps)] if alone else [rows] * n_sweeps:
+            visits = order.shuffled_subset(part, self._rng)
+            self.engine.run(rule, visits, problem.row_cost, period, alone)
+        self._passes += n_sweeps * count / n_rows
 
     def undo(self) -> None:
         self.values[:] = self._saved

@@ -27,12 +27,11 @@ from hogwild.linear.solvers.sdca.proximal import ProximalTerm
 from hogwild.linear.solvers.sdca.rows import LocalRows, Rows
 
 _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
-_LOST_WRITES = 2e-3  # the share at which rebuilding v, half an epoch's work, starts to pay
+_LOST_WRITES = 0.03  # the share of the gap from which rebuilding v, half an epoch's work, pays
 _MAX_LOST = 1 / 32  # the share that one epoch may lose, before v is rebuilt
 
 
 class Sdca(LinearSolver):
-    model: np.ndarray
     name = "sdca"
 
     def __init__(
@@ -60,18 +59,20 @@ class Sdca(LinearSolver):
         """From a model, or from the best constant one. Its duals are derived if not given."""
         problem = self.problem
         self.rows: Rows = self._new_rows(plan, dtype)
-        self.model = problem.constant_model(dtype)
+        model = problem.constant_model(dtype)
         if start is not None:
-            self.model[:] = start
+            model[:] = start
         mean = self._columns.mean.astype(dtype)
         if plan.n_hot:  # a replica sees the tail at once, but the drift only after a merge
             mean[plan.n_hot :] = 0
         variance = variances(self._columns, dtype, problem.n_threads)
-        self._term = ProximalTerm(problem, self.model, mean, variance, start is not None)
+        self._term = ProximalTerm(problem, model, mean, variance, start is not None)
         self._totals = DualSums(0.0, np.zeros(problem.shape), np.zeros(problem.shape))
         self._stiffness: stiffness.Stiffness | None = None
         columns = self._columns
-        self._row = stiffness.MeanRow(float(columns.share.sum()), float(columns.mean_square.sum()))
+        self._row = stiffness.MeanRow(
+            float(columns.share.sum()), float(columns.mean_square.sum()), float(variance.max())
+        )
         self._lost, self._estimate = 0.0, math.inf
         if start is not None:
             if duals is None:
@@ -87,6 +88,10 @@ class Sdca(LinearSolver):
         work = self.work
         self._begin(self.plan, dtype, self.model, duals)
         self._earlier_work, self._control = work, self._control._replace(streak=0)
+
+    @property
+    def model(self) -> np.ndarray:  # type: ignore[override]
+        return self._term.model
 
     @property
     def plan(self) -> Plan:
@@ -111,13 +116,15 @@ class Sdca(LinearSolver):
         rescaled = setting.stiffness != self._stiffness or problem.l1 > 0
         self._stiffness = setting.stiffness
         affordable = max(int(_MAX_LOST / (self.plan.collisions + 1e-9)), 1)
-        rounds = min(max(control.rounds, rescaled), affordable)
+        rounds = min(control.rounds, affordable)
         scale, mean = term.columns.scale, term.columns.mean
         totals = rows.ascend(scale, mean, term.coupling, rescaled, setting.least_curvature, rounds)
 
-        self._lost += self.plan.collisions * math.ceil(rounds)
+        at_stake = min(control.last.gap, 1.0)  # writes shrink with the gap, and so do lost ones
+        self._lost += self.plan.collisions * rounds * at_stake
         rounding = _ROUNDING[self.model.itemsize] * max(abs(totals.gain), abs(before))
-        for rebuilt in (True,) if self._lost > _LOST_WRITES else (False, True):
+        is_spoilt = self._lost > max(_LOST_WRITES * at_stake, (self._tol or 0.0) / 2)
+        for rebuilt in (True,) if is_spoilt else (False, True):
             if rebuilt:
                 self._rebuild()
             sums = term.settle(rows.table, totals, rebuilt)
@@ -191,6 +198,7 @@ class Sdca(LinearSolver):
             return reading(self.rows.sweep(self.model).loss, math.nan, problem.negligible(tol))
         bounds = certificate.bounds(self.rows, self._factors, self.model)
         found = reading(*bounds, problem.negligible(tol))
-        if self._estimate <= tol < relative_gap(found.objective, found.bound):
+        gap = relative_gap(found.objective, found.bound)
+        if self._estimate <= tol < gap and gap > 2 * self._estimate:
             self._rebuild()  # lost writes or rounding may have misled the estimate
         return found

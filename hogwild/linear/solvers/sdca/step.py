@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.data.matrix import Matrix
+from hogwild.data.matrix import Matrix, times
 from hogwild.engine.order import Order
 from hogwild.engine.weights import Weights
 from hogwild.kernels.intrinsics import prefetch, prefetch_all
-from hogwild.kernels.jit import compiled
+from hogwild.kernels.jit import compiled, inlined_in_order
 from hogwild.kernels.lanes import Value, add, lane_sum, load, maximum, rounded, store, width, zero
 from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN
 from hogwild.linear.objective import INTERCEPT, Examples
@@ -25,8 +25,9 @@ class DualStep(NamedTuple):
     """
 
     examples: Examples
+    before: np.ndarray  # the duals to start from, if they are to be kept; or else `duals` itself
     duals: np.ndarray
-    scale: np.ndarray
+    scale: np.ndarray  # a single one stands for every column, and spares a read from memory
     mean: np.ndarray
     coupling: np.ndarray
     lean: np.ndarray  # Σⱼ xᵢⱼ scaleⱼ μⱼ
@@ -40,6 +41,7 @@ class DualStep(NamedTuple):
 
     def look_ahead(self, order: Order, position: int, weights: Weights) -> None:
         coming = self.examples.look_ahead(order, position, weights, self.scale)
+        prefetch_all(self.before, coming)
         prefetch_all(self.duals, coming)
         prefetch(self.lean, coming)
         prefetch(self.square, coming)
@@ -54,14 +56,14 @@ class DualStep(NamedTuple):
             for_intercept, for_drift = self.global_rates(lean, k)
             square = load(self.square, row, k) + for_intercept + lean * for_drift
             add(scratch, MARGIN, k, lean * weights.get(DRIFT, k))
-            store(scratch, DUAL, k, load(self.duals, row, k))
+            store(scratch, DUAL, k, load(self.before, row, k))
             store(
                 scratch, CURVATURE, k, maximum(examples.share(row) * square, self.least_curvature)
             )
         examples.loss.dual_step(scratch, examples.targets, row)
         change = zero(scratch)
         for k in range(width(scratch)):
-            step = examples.share(row) * (load(scratch, DUAL, k) - load(self.duals, row, k))
+            step = examples.share(row) * (load(scratch, DUAL, k) - load(self.before, row, k))
             store(self.duals, row, k, load(scratch, DUAL, k))
             store(scratch, _STEP, k, step)
             pull = load(scratch, _STEP, k) * (1.0 + load(scratch, CURVATURE, k)) * len(self.duals)
@@ -70,10 +72,14 @@ class DualStep(NamedTuple):
         return lane_sum(change) != 0
 
     def write(self, row: int, weights: Weights, scratch: np.ndarray) -> None:
+        matrix = self.examples.matrix
         for k in range(width(scratch)):
             step = load(scratch, _STEP, k)
             if lane_sum(abs(step)) != 0:
-                self.examples.matrix.add_row(row, step, self.scale, weights, k)
+                if len(self.scale) == 1:
+                    matrix.add_row(row, step * load(self.scale, 0, k), None, weights, k)
+                else:
+                    matrix.add_row(row, step, self.scale, weights, k)
                 for_intercept, for_drift = self.global_rates(load(self.lean, row, k), k)
                 weights.increase_global(INTERCEPT, k, step * for_intercept)
                 weights.increase_global(DRIFT, k, step * for_drift)
@@ -83,14 +89,26 @@ class DualStep(NamedTuple):
         return load(self.coupling, 0, k) + cross * lean, cross + load(self.coupling, 2, k) * lean
 
     def measure(self, row: int) -> None:
-        matrix = self.examples.matrix
-        start, stop = matrix.span(row)
-        for k in range(width(self.scale)):
-            square, lean = zero(self.scale), zero(self.scale)
-            for position in range(start, stop):
-                column, value = matrix.entry(position, start)
-                scaled = rounded(value, square) * load(self.scale, column, k)
-                square += scaled * rounded(value, square)
-                lean += scaled * load(self.mean, column, 0)
+        matrix, scale = self.examples.matrix, self.scale
+        for k in range(width(scale)):
+            if len(scale) == 1:
+                lean, square = _moments(matrix, row, self.mean, None, k, zero(scale))
+                lean, square = lean * load(scale, 0, k), square * load(scale, 0, k)
+            else:
+                lean, square = _moments(matrix, row, self.mean, scale, k, zero(scale))
             store(self.lean, row, k, lean)
             store(self.square, row, k, square)
+
+
+@inlined_in_order
+def _moments(
+    matrix: Matrix, row: int, mean: np.ndarray, scale: np.ndarray | None, k: int, zero: Value
+) -> tuple[Value, Value]:
+    start, stop = matrix.span(row)
+    lean = square = zero
+    for position in range(start, stop):
+        column, value = matrix.entry(position, start)
+        scaled = times(rounded(value, zero), scale, column, k)
+        lean += scaled * load(mean, column, 0)
+        square += scaled * rounded(value, zero)
+    return lean, square

@@ -20,6 +20,7 @@ _ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the clas
 _AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the term is barely needed
 _MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
+_IDLE = 3.0  # the stiffest κ that can go, over what already holds its column: see `_is_idle`
 _PER_OVERLAP = 2.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HIGHEST_INTERCEPT = 0.06  # noise in b against the imbalance that it leaves in the duals
 
@@ -27,6 +28,7 @@ _HIGHEST_INTERCEPT = 0.06  # noise in b against the imbalance that it leaves in 
 class MeanRow(NamedTuple):
     length: float
     square: float
+    largest_variance: float
 
 
 class Stiffness(NamedTuple):
@@ -39,6 +41,9 @@ class Stiffness(NamedTuple):
     highest: float
     root: float
     resting: float
+
+
+_NONE = Stiffness(0.0, 0.0, 0.0, 0.0)
 
 
 class Setting(NamedTuple):
@@ -56,7 +61,9 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
         # Only rows near or past the boundary bend the loss, and the objective counts them.
         mixed = np.maximum(problem.prior * (1 - problem.prior), 1 / problem.n_rows)
         total = np.ravel(mixed)[: problem.n_outputs].sum()
-        curvatures *= mixed * min(objective / total, _MOST_BENT)
+        # Against a rare class, many more rows rest on a hinge's margin, at almost no cost.
+        bending = mixed if problem.loss.has_probabilities else np.sqrt(mixed) / 2
+        curvatures *= bending * min(objective / total, _MOST_BENT)
     real = np.ravel(curvatures)[: problem.n_outputs]
     mean, per_column = float(real.mean()), _PER_COLUMN / problem.n_rows
 
@@ -76,8 +83,21 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
         resting=_RESTING * mean,
     )
     return Setting(
-        stiffness,
+        _NONE if _is_idle(stiffness, problem, row, nominal) else stiffness,
         np.maximum(min(boost, 1.0) * intercept, curvatures * staleness),
         0.0 if problem.loss.smoothing else for_threads / (2 * stiffness.lowest * nominal),
         for_threads == stiffness.lowest,
     )
+
+
+def _is_idle(stiffness: Stiffness, problem: Problem, row: MeanRow, curvature: float) -> bool:
+    """Whether κ may as well be 0, which makes a step cheaper. So it is with most tf-idf.
+
+    l2 must outweigh the mean column's κ, and with a row's own curvature nearly match the largest.
+    """
+    if problem.l1 or problem.shape:
+        return False
+    typical = stiffness.highest * row.square / problem.matrix.n_columns
+    largest = stiffness.lowest * row.largest_variance
+    held = problem.l2 + curvature * row.square / problem.n_rows
+    return typical < problem.l2 and largest < _IDLE * held
