@@ -58,7 +58,7 @@ class Workload:
 
     @cached_property
     def _ranked(self) -> np.ndarray:
-        return np.sort(self.share[self.share > 0])[::-1]
+        return np.sort(self.share[np.flatnonzero(self.share > 0)])[::-1]
 
     @cached_property
     def _length(self) -> float:

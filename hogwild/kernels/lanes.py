@@ -29,6 +29,7 @@ from numpy.typing import DTypeLike
 LANES = 16  # a cache line of float32; fewer would pad small class counts less, but loop more
 CACHE_LINE = 64
 _HUGE_PAGE, _TLB_REACH = 2 << 20, 128 << 10
+_RECYCLED = 16 << 20  # bytes; smaller blocks are often reused, and `np.zeros` clears their padding
 
 Value = Any  # inside a kernel: a float or a vector of floats
 _I32 = ir.IntType(32)
@@ -45,8 +46,10 @@ def zeros(n_rows: int, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     if len(shape) < 2 and size < _TLB_REACH:
         return np.zeros((n_rows, *shape), dtype)
     alignment = _HUGE_PAGE if size >= _TLB_REACH else CACHE_LINE
-    raw = np.zeros(size + 2 * alignment, np.uint8)
+    raw = (np.empty if size < _RECYCLED else np.zeros)(size + 2 * alignment, np.uint8)
     start = -raw.ctypes.data % alignment
+    if size < _RECYCLED:
+        raw[start : start + size] = 0
     return raw[start : start + size].view(dtype).reshape(n_rows, *shape)
 
 
