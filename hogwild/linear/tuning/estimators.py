@@ -54,7 +54,7 @@ class _Tuned(LinearModel):
             solvers = folds.Solvers(self._request(), problem, data.layout, rng)
             splits = [
                 Split(
-                    _fold(problem, train, solvers).fit,
+                    _fold(folds.among(problem, train), solvers).fit,
                     HeldOut(problem, test, data.encoded).score,
                     self._judge(X, y, sample_weight, data, test),
                     len(test),
@@ -102,10 +102,10 @@ class _Tuned(LinearModel):
         return judge
 
 
-def _fold(problem: Problem, rows: np.ndarray, solvers: folds.Solvers) -> folds.Fold | gram.GramFold:
+def _fold(problem: Problem, solvers: folds.Solvers) -> folds.Fold | gram.GramFold:
     if solvers.request.solver in ("auto", "newton") and gram.suits(problem):
-        return gram.GramFold(folds.among(problem, rows))
-    return folds.Fold(problem, rows, solvers)
+        return gram.GramFold(problem)
+    return folds.Fold(problem, solvers)
 
 
 def _rows_of(data: Any, rows: np.ndarray) -> Any:

@@ -53,8 +53,8 @@ class Solvers:
 
 
 class Fold:
-    def __init__(self, problem: Problem, rows: np.ndarray, solvers: Solvers) -> None:
-        self._problem, self._rows, self._solvers = problem, rows, solvers
+    def __init__(self, problem: Problem, solvers: Solvers) -> None:
+        self._problem, self._solvers = problem, solvers
         self._alpha = 0.0
         self._model: np.ndarray | None = None
         self._duals: np.ndarray | None = None
@@ -65,7 +65,7 @@ class Fold:
         # As alpha falls, the duals stay under a strong penalty, and fall with it under a weak one.
         if duals is not None:
             duals = duals * min(alpha / self._alpha, 1) ** 0.5
-        problem = at(among(self._problem, self._rows), alpha)
+        problem = at(self._problem, alpha)
         solver = self._solvers.new(problem, tol, self._model, duals)
         loop = Loop(solver, Progress(0), tol, request.max_iter, certify=False)
         loop.run()

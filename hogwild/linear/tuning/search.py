@@ -62,7 +62,9 @@ def search(splits: Sequence[Split], grid: Grid, on_fit: Callable[[], object]) ->
     if grid.first is None:
         means = {place: mean(place) for place in range(len(alphas))}
     else:
-        middle = best(climb(scouted, scout(scouted, grid.first, len(alphas)), len(alphas), 1))
+        # Scores fall slowly on the weak side, so the peak is most often in the stride after the leader.
+        likely = min(scout(scouted, grid.first, len(alphas)) + 1, len(alphas) - 1)
+        middle = best(climb(scouted, likely, len(alphas), patience=1))
         # A score that counts errors is rougher than a loss, so one step can mislead.
         means = climb(mean, middle, len(alphas), patience=2 if splits[0].scoring else 1)
     if max(means.values()) == -math.inf:
