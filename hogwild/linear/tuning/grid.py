@@ -38,21 +38,29 @@ def from_data(problem: Problem, columns: Columns) -> Grid:
     loss, slopes, _ = smooth.expand(problem, np.tile(constant, (problem.n_rows, 1)))
     variance, shares = columns.mean_square, problem.shares
     if problem.fit_intercept:
-        slopes, variance = slopes - shares @ slopes, variance - columns.mean**2
-    gradient = products.transposed(problem.matrix, shares[:, None] * slopes, problem.n_threads)[:-1]
+        slopes -= shares @ slopes
+        variance = variance - columns.mean**2
+    slopes *= shares[:, None]
+    table = products.transposed(problem.matrix, slopes, problem.n_threads)[:-1]
+    # Two numbers for each column, in place of one for each output.
+    largest = np.maximum(table.max(axis=1), -table.min(axis=1))
+    length = np.sqrt(np.einsum("jk,jk->j", table, table))
     varies = variance > 1e-13 * columns.mean_square
-    if not (loss > 0 and gradient[varies].any()):
+    if not (loss > 0 and largest[varies].any()):
         return Grid(np.ones(1))
 
-    def alpha_for(gradient: np.ndarray, saving: float) -> float:
-        by_l1 = np.abs(gradient).max() / problem.l1 if problem.l1 else math.inf
-        by_l2 = np.square(gradient).sum() / (2 * saving * problem.l2) if problem.l2 else math.inf
+    def alpha_for(shrink: Any, saving: float) -> float:
+        by_l1 = (shrink * largest).max() / problem.l1 if problem.l1 else math.inf
+        by_l2 = (
+            np.square(shrink * length).sum() / (2 * saving * problem.l2) if problem.l2 else math.inf
+        )
         return min(by_l1, by_l2)
 
     scale = variance[varies] / columns.share[varies]
-    shrink = np.sqrt(np.minimum(np.quantile(scale, _SMALL_COLUMNS) / scale, 1))
-    top = alpha_for(gradient, _CONSTANT * loss)
-    waking = alpha_for(gradient[varies] * shrink[:, None], loss)
+    shrink = np.zeros(len(varies))
+    shrink[varies] = np.sqrt(np.minimum(np.quantile(scale, _SMALL_COLUMNS) / scale, 1))
+    top = alpha_for(1.0, _CONSTANT * loss)
+    waking = alpha_for(shrink, loss)
     step = _STEP**0.5 if problem.l1 else _STEP
     first = max(round(math.log(top / waking, step)), 2)
     return Grid(top / step ** np.arange(first + _MAX_STEPS), first)

@@ -62,7 +62,7 @@ def search(splits: Sequence[Split], grid: Grid, on_fit: Callable[[], object]) ->
     if grid.first is None:
         means = {place: mean(place) for place in range(len(alphas))}
     else:
-        # Scores fall slowly on the weak side, so the peak is most often in the stride after the leader.
+        # Scores fall slowly on the weak side, so the peak is most often just past the leader.
         likely = min(scout(scouted, grid.first, len(alphas)) + 1, len(alphas) - 1)
         middle = best(climb(scouted, likely, len(alphas), patience=1))
         # A score that counts errors is rougher than a loss, so one step can mislead.
