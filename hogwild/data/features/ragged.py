@@ -13,23 +13,24 @@ from hogwild.kernels.intrinsics import prefetch
 from hogwild.kernels.jit import compiled, inlined
 
 _COST_PER_RUN = 10
-_PIECES_KEPT = 4  # whose pages the pool may keep: memory against faulting pages in again
-_FEW_ITEMS = 1 << 13  # for which malloc reuses pages too, and is quicker to call
+# Below, malloc reuses pages too and is quicker to call. Above, the pool would hoard too many.
+_POOLED_BYTES = range(1 << 16, 30 << 20)
 _AHEAD = 8  # runs that are on their way from memory
 
 
 def pooled(size: int, dtype: Any) -> np.ndarray:
     """`np.empty` from Arrow's pool, which reuses pages. Fresh ones can cost more than the work."""
-    if size < _FEW_ITEMS:
+    n_bytes = int(size) * np.dtype(dtype).itemsize
+    if n_bytes not in _POOLED_BYTES:
         return np.empty(size, dtype)
-    return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
+    return np.frombuffer(pa.allocate_buffer(n_bytes), dtype)
 
 
 def drained(pieces: list[Any]) -> Iterator[Any]:
     """Empty a list of pieces in Arrow's pool. Their pages go back, for what is made of them."""
     while pieces:
         yield pieces.pop(0)
-        if len(pieces) % _PIECES_KEPT == _PIECES_KEPT - 1:
+        if pieces:
             pa.default_memory_pool().release_unused()
 
 
