@@ -30,7 +30,7 @@ RULES = {
     "no votes in the first epochs": {"control._UNTYPICAL": 0},
     "momentum": {"control.Control.momentum": 0.0},
     "the ladder": {"control._EPOCHS_PER_RUNG": NEVER},
-    "more steps on rows that move": {"rows._RESTLESS": NEVER},
+    "more steps on rows that move": {"rows._RESTLESS": NEVER, "rows._RESTLESS_AT_KINK": NEVER},
     "softer frequent columns": {"stiffness._RANGE": 1.0},
     "stiffer rare columns": {"stiffness._ROOT": 0.0},
     "a softer term under strong L2": {"stiffness._AIDED_FROM": 1 / NEVER},

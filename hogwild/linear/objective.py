@@ -14,7 +14,7 @@ from hogwild.engine.engine import new_table
 from hogwild.engine.order import Order
 from hogwild.engine.weights import N_GLOBALS, Weights
 from hogwild.kernels import lanes, sums
-from hogwild.kernels.intrinsics import prefetch
+from hogwild.kernels.intrinsics import prefetch, prefetch_all
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, store, width, zero
 from hogwild.linear.losses.base import DUAL, MARGIN, RAREST, TINY, Loss
@@ -50,7 +50,7 @@ class Examples(NamedTuple):
         """Prefetch in three stages, each located by the last. Returns the furthest row."""
         furthest = order.term_at(position + FAR)
         prefetch(self.matrix.indptr, furthest)
-        prefetch(self.targets, furthest)
+        prefetch_all(self.targets, furthest)
         prefetch(self.weights, furthest)
         self.matrix.prefetch_row(order.term_at(position + NEAR))
         self.matrix.prefetch_weights(order.term_at(position + NEXT), weights, companion)

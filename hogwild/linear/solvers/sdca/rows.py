@@ -12,7 +12,9 @@ from hogwild.linear.objective import Problem
 from hogwild.linear.passes import DualRows, Duals, DualSums
 from hogwild.linear.solvers.sdca.step import DualStep
 
-_RESTLESS = 0.1  # of the mean squared residual: the rows below it hold under a tenth of the total
+# Of the mean squared residual, the share above which a row gets further steps. At a kink most rows
+# stand still, and nearly all the others need them.
+_RESTLESS, _RESTLESS_AT_KINK = 0.8, 0.1
 
 
 class Rows(DualRows, Protocol):
@@ -121,16 +123,17 @@ class LocalRows(Duals):
 
     def _sweep_restless(self, rule: DualStep) -> None:
         """Support vectors, or duplicates with different labels, need many more steps than most."""
-        problem, n_rows = self.problem, len(self.values)
-        restless = self._residual > _RESTLESS * self._residual.sum() / n_rows
+        problem, plan, n_rows = self.problem, self.plan, len(self.values)
+        share = _RESTLESS if problem.loss.smoothing else _RESTLESS_AT_KINK
+        restless = self._residual > share * self._residual.sum() / n_rows
         count = int(np.count_nonzero(restless))
         if not 0 < 2 * count < n_rows:
             return
         rows, cost = np.flatnonzero(restless), count * problem.row_cost
         n_sweeps = n_rows // (2 * count)  # half a pass: more gains less than a new epoch does
-        period = planner.period_among(count / n_rows, self.plan)
+        period = planner.period_among(count / n_rows, plan)
         # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
-        alone = self.plan.n_threads == 1 or planner.is_for_one_thread(cost, self.plan)
+        alone = plan.n_threads == 1 or planner.is_for_one_thread(cost, plan, self.table.size)
         for part in [np.tile(rows, n_sweeps)] if alone else [rows] * n_sweeps:
             visits = order.shuffled_subset(part, self._rng)
             self.engine.run(rule, visits, problem.row_cost, period, alone)

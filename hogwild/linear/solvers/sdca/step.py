@@ -45,6 +45,7 @@ class DualStep(NamedTuple):
         prefetch_all(self.duals, coming)
         prefetch(self.lean, coming)
         prefetch(self.square, coming)
+        prefetch(self.residual, coming)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
         examples = self.examples
