@@ -29,6 +29,7 @@ from hogwild.linear.solvers.sdca.rows import LocalRows, Rows
 _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weight
 _LOST_WRITES = 0.03  # the share of the gap from which rebuilding v, half an epoch's work, pays
 _MAX_LOST = 1 / 32  # the share that one epoch may lose, before v is rebuilt
+_MISLED = 4.0  # a gap this many times its estimate is more than a sample's noise
 
 
 class Sdca(LinearSolver):
@@ -199,6 +200,6 @@ class Sdca(LinearSolver):
         bounds = certificate.bounds(self.rows, self._factors, self.model)
         found = reading(*bounds, problem.negligible(tol))
         gap = relative_gap(found.objective, found.bound)
-        if self._estimate <= tol < gap and gap > 2 * self._estimate:
+        if self._estimate <= tol < gap and gap > _MISLED * self._estimate:
             self._rebuild()  # lost writes or rounding may have misled the estimate
         return found
