@@ -27,10 +27,11 @@ def tfidf_svm(train, test):
     yield model.score(rows.text, rows.label)
 
 
-def fasttext(train, test, rate, epochs):
+def fasttext(train, test):
+    """Its default rate of 0.1 is no quicker and far less accurate. More epochs gain nothing."""
     import fasttext
 
-    options = {"lr": float(rate), "epoch": int(epochs), "thread": len(os.sched_getaffinity(0))}
+    options = {"lr": 1.0, "thread": len(os.sched_getaffinity(0))}
     model = fasttext.train_supervised(train, wordNgrams=2, verbose=0, **options)
     yield
     yield model.test(test)[1]

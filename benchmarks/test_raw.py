@@ -53,8 +53,7 @@ def test_text(name, record, tmp_path):
     ours = f"{name}, accuracy", timing, scores["accuracy"]
     record("processes", row(*ours, "scikit-learn", peer("tfidf_svm", *tables)))
     pytest.importorskip("fasttext")
-    record("processes", row(*ours, "fastText", peer("fasttext", *lines, 0.1, 5)))
-    record("processes", row(*ours, "fastText, 25 epochs", peer("fasttext", *lines, 1.0, 25)))
+    record("processes", row(*ours, "fastText", peer("fasttext", *lines)))
 
 
 def test_flights(record, tmp_path):
@@ -110,11 +109,11 @@ def watch(*command):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_growth(size, record, tmp_path):
-    """The same rows ten times over, so that the vocabulary stays as it is."""
-    rows, model, results = raw.clicks(size(200_000)), tmp_path / "model", {}
-    for name, repeats in ("warm", 1), ("few", 1), ("many", 10):
+    """The same rows ten times over, so that the vocabulary stays. Fewer would fill no buffers."""
+    rows, model, results = raw.clicks(size(400_000)), tmp_path / "model", {}
+    for name, parts in ("warm", [rows[:20_000]]), ("few", [rows]), ("many", [rows] * 10):
         data, options = tmp_path / f"{name}.tsv", ["--label", "label", "--min-count", 1]
-        raw.write_tsv(pa.concat_tables([rows] * repeats), data)
+        raw.write_tsv(pa.concat_tables(parts), data)
         results[name] = {
             "train": watch(*COMMAND, "train", data, *options, "--alpha", 1e-4, "-o", model),
             "convert": watch(*COMMAND, "convert", data, *options, "-o", tmp_path / name),

@@ -29,9 +29,11 @@ class CellError(ValueError):
         self.cause, self.column, self.cell = cause, column, cell
 
     def row_in(self, table: Any) -> int | None:
-        """The first row that holds the cell."""
+        """The first row that holds the cell, unless the column's very type is at fault."""
+        if not isinstance(self.cell, str):
+            return None
         cells = pc.utf8_trim_whitespace(as_strings(table[self.column]))
-        row = pc.index(cells, str(self.cell).strip()).as_py()
+        row = pc.index(cells, self.cell.strip()).as_py()
         return None if row < 0 else row
 
 
