@@ -103,7 +103,9 @@ def choose(
     budget = math.inf if layout.plan.simulated else cost.expected(problem)
     if can_descend and problem.l1 and len(problem.matrix.values) <= _MAX_COPIED:
         parts = (by_column or lazy_blocks(problem, layout))()
-        wide = functools.partial(WideDescent, blocks=parts, plan=layout.plan, rng=rng)
+        wide = functools.partial(
+            WideDescent, blocks=parts, plan=layout.plan, rng=rng, tol=tol or 0.0
+        )
         return _Handover(each_output(problem, start, tol, wide), _L1_PATIENCE * budget, newton)
     if math.isinf(budget):
         return dual()

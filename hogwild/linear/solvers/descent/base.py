@@ -121,19 +121,22 @@ class Descent(LinearSolver):
             scale, score = other, trial
         return scale, score
 
+    def _balancing(self) -> list[float]:
+        """The factors on the positive and the negative duals that make them sum to 0."""
+        masses, balanced = self._duals[:2], self.problem.fit_intercept
+        return [min(masses) / mass if balanced and mass else 1.0 for mass in masses]
+
     def _certify(self) -> tuple[Reading, np.ndarray]:
-        """From the rows' duals, as certificate.py explains. Also the size of each weight's pull."""
-        problem, rows, masses = self.problem, self._rows, self._duals[:2]
-        balanced = problem.fit_intercept
-        factors = [min(masses) / mass if balanced and mass else 1.0 for mass in masses]
+        """From the rows' duals, as certificate.py explains. Also their pull on each weight."""
+        problem, rows, factors = self.problem, self._rows, self._balancing()
         bound = rows.weigh(*factors)
-        pulls = np.abs(self._pulls(rows.weighed))
+        pulls = self._pulls(rows.result)
         pulls[self._intercept] = 0
         self._passes += 1
         if problem.l2:
-            excess = np.maximum(pulls - problem.l1, 0)
+            excess = np.maximum(np.abs(pulls) - problem.l1, 0)
             bound -= float(excess @ excess) / (2 * problem.l2)
-        elif (largest := float(pulls.max())) > problem.l1:
+        elif (largest := float(np.abs(pulls).max())) > problem.l1:
             bound = rows.weigh(*(factor * problem.l1 / largest for factor in factors))
         bound = bound if math.isfinite(bound) else 0.0
         return reading(self._objective, bound, problem.negligible(0.0)), pulls

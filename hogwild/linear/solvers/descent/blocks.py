@@ -8,6 +8,7 @@ import numpy as np
 from hogwild.data import validation
 from hogwild.data.columns import Columns
 from hogwild.data.matrix import Matrix
+from hogwild.engine.weights import plain
 from hogwild.kernels import sums, threads
 from hogwild.kernels.jit import compiled
 from hogwild.kernels.lanes import load, store
@@ -19,12 +20,37 @@ _PART = 0.5  # what the core may cost an epoch, in passes: fewer turns against d
 
 
 class Blocks(NamedTuple):
+    """Weights are laid out as the core's, the intercept, and the tail's."""
+
     core: Matrix
     tail: Matrix  # transposed: its rows are columns of X
     origin: np.ndarray  # the number in X of each column: the core's, and then the tail's
     typical: np.ndarray  # the mean square of each core column's non-zeros
     gram: products.Gram  # of the core
     sampled: float  # how many rows the core's Hessian can afford
+
+    def places(self, listed: np.ndarray) -> np.ndarray:
+        """Of the core's weights, the intercept, and those of the tail's that are listed."""
+        size = self.core.n_columns + 1
+        return np.concatenate([np.arange(size), size + listed])
+
+    def times_into(self, margins: np.ndarray, weights: np.ndarray, n_threads: int) -> None:
+        size = self.core.n_columns + 1
+        products.times_into(margins, self.core, weights[:size], n_threads)
+        margins += products.transposed_packed(self.tail, weights[size:], n_threads)[:-1]
+
+    def pulls(self, forces: np.ndarray, listed: np.ndarray, n_threads: int) -> np.ndarray:
+        """The rows' forces, summed on the weights at those `places`."""
+        on_core = products.transposed_packed(self.core, forces, n_threads)
+        return np.concatenate([on_core, self.on_tail(forces, listed, n_threads)])
+
+    def on_tail(
+        self, forces: np.ndarray, listed: np.ndarray, n_threads: int, squared: bool = False
+    ) -> np.ndarray:
+        """With `squared`, by the squares of the columns' entries."""
+        task = _Gather(self.tail, listed, forces, squared, np.empty(len(listed)))
+        threads.run(task, len(listed), n_threads, self.tail.cost)
+        return task.totals
 
 
 def split(matrix: Matrix, columns: Columns, n_threads: int) -> Blocks:
@@ -107,3 +133,24 @@ class _Sort(NamedTuple):
                 in_row += core
             if not moving:
                 store(self.starts, row + 1, 0, in_row)
+
+
+@compiled
+class _Gather(NamedTuple):
+    tail: Matrix
+    listed: np.ndarray
+    forces: np.ndarray
+    squared: bool
+    totals: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for i in range(start, stop):
+            column, total = load(self.listed, i, 0), 0.0
+            if self.squared:
+                first, last = self.tail.span(column)
+                for position in range(first, last):
+                    row, value = self.tail.entry(position, first)
+                    total += value * load(self.forces, row, 0) * value
+            else:
+                total = self.tail.dot(column, plain(self.forces, 0), 0, total)
+            store(self.totals, i, 0, total)

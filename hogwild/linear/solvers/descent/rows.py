@@ -23,7 +23,7 @@ from hogwild.linear.objective import Problem
 _ROW_COST = 5  # in visits to a non-zero
 _FLATTEST = 1e-6  # of the mean curvature, so that a column of flat rows takes a finite step
 _N_FIELDS, _N_SUMS = 10, 16  # the latter with room to keep threads off each other's cache lines
-_TARGET, _SHARE, _MARGIN, _GOAL, _SLOPE, _CURVATURE, _DUAL, _FORCE, _BEND, _WEIGHED = range(
+_TARGET, _SHARE, _MARGIN, _GOAL, _SLOPE, _CURVATURE, _DUAL, _FORCE, _BEND, _RESULT = range(
     _N_FIELDS
 )
 
@@ -56,7 +56,7 @@ class Rows:
         goals: The margins of the weights that the quadratic model prefers. The solver sets them.
         forces: Each row's share times its slope.
         bends: Its share times its curvature or, with `stale`, times the change in that.
-        weighed: Its share times its dual, as `weigh` has shrunk that.
+        result: What `weigh` or `shift` has left.
     """
 
     def __init__(self, problem: Problem, stale: float) -> None:
@@ -67,7 +67,7 @@ class Rows:
         self._fields = fields.reshape(_N_FIELDS, -1, LANES)
         self.margins, self.goals = fields[_MARGIN, :n_rows], fields[_GOAL, :n_rows]
         self.forces, self.bends = fields[_FORCE, :n_rows], fields[_BEND, :n_rows]
-        self.weighed = fields[_WEIGHED, :n_rows]
+        self.result = fields[_RESULT, :n_rows]
 
     def score(self, keep: float, take: float) -> Score:
         """At  keep · margins + take · goals."""
@@ -79,8 +79,15 @@ class Rows:
         return DualSums(*self._run(_Move, keep, take, flattest, self._stale)[:3])
 
     def weigh(self, positive: float, negative: float) -> float:
-        """Apply these factors to the duals of each sign. Returns their mean gain."""
+        """The mean gain, with these factors on the duals of each sign. Leaves their forces."""
         return self._run(_Weigh, positive, negative)[0]
+
+    def shift(self, positive: float, negative: float) -> DualSums:
+        """Apply such factors for good, and change the duals as margins that rose by `goals` would.
+
+        Leaves each row's share times the curvature that belongs to its new dual.
+        """
+        return DualSums(*self._run(_Shift, positive, negative)[:3])
 
     def _run(self, kind: type, *numbers: float) -> list[float]:
         problem = self._problem
@@ -171,5 +178,31 @@ class _Weigh(NamedTuple):
             share, dual = load(fields, _SHARE, i), load(fields, _DUAL, i)
             dual *= if_positive(dual, self.positive, self.negative)
             gain += share * self.loss.gain(dual, load(fields, _TARGET, i))
-            store(fields, _WEIGHED, i, share * dual)
+            store(fields, _RESULT, i, share * dual)
         add(self.totals, thread, 0, lane_sum(gain))
+
+
+@compiled
+class _Shift(NamedTuple):
+    loss: Loss
+    fields: np.ndarray
+    totals: np.ndarray
+    positive: float
+    negative: float
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        loss, fields = self.loss, self.fields
+        positive = negative = zero(fields)
+        for i in range(start, stop):
+            target, share = load(fields, _TARGET, i), load(fields, _SHARE, i)
+            dual = load(fields, _DUAL, i)
+            dual *= if_positive(dual, self.positive, self.negative)
+            dual = loss.nearest(
+                dual - loss.curvature(dual, target) * load(fields, _GOAL, i), target
+            )
+            positive += share * maximum(dual, 0.0)
+            negative -= share * minimum(dual, 0.0)
+            store(fields, _DUAL, i, dual)
+            store(fields, _RESULT, i, share * loss.curvature(dual, target))
+        add(self.totals, thread, 0, lane_sum(positive))
+        add(self.totals, thread, 1, lane_sum(negative))

@@ -19,19 +19,20 @@ from hogwild.kernels import threads
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.solvers.descent.base import Descent
 from hogwild.linear.solvers.descent.blocks import Blocks
-from hogwild.linear.solvers.descent.lasso import Lasso
+from hogwild.linear.solvers.descent.lasso import RIDGE, Lasso
+from hogwild.linear.solvers.descent.repair import Repair
 from hogwild.linear.solvers.descent.rows import Rows
 from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
 from hogwild.linear.solvers.newton import products
 
 _NEAR = 0.8  # of l1: the pull from which a column may well leave 0 during an epoch
 _STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
+_SETTLED = 0.6  # of tol: repairs that fail against epochs that were not needed
+_MARGIN = 0.15  # of tol: what a repair may lose on each side of l1
 _MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
 
 
 class WideDescent(Descent):
-    """Its weights are laid out as the core's, the intercept, and the tail's."""
-
     name = "cd"
 
     def __init__(
@@ -41,15 +42,17 @@ class WideDescent(Descent):
         blocks: Blocks,
         plan: Plan,
         rng: np.random.Generator,
+        tol: float,
     ) -> None:
         size = blocks.core.n_columns
-        self._blocks, self._rng = blocks, rng
+        self._blocks, self._rng, self._tol = blocks, rng, tol
+        self._whole_tail = np.arange(blocks.tail.n_rows)
         self._core, self._tail = slice(size + 1), slice(size + 1, None)
         self._l1, self._l2 = np.outer([problem.l1, problem.l2], np.arange(size + 1) < size)
         self._engine = Engine(_racing(plan, blocks), new_table(problem.n_rows, (), float))
         self._wanted, self._bent = blocks.sampled, np.empty(0)
         self._lasso: Lasso
-        self._epochs = self._streak = self._n_sampled = 0
+        self._epochs = self._streak = self._n_sampled = self._repairs = 0
         places = np.insert(N_GLOBALS + blocks.origin, size, INTERCEPT_ROW)
         super().__init__(problem, Rows(problem, stale=0.0), places, size, start)
         self._step = np.zeros_like(self._weights)  # the last turn's
@@ -60,31 +63,59 @@ class WideDescent(Descent):
         return self._engine.plan if self._engine.plan.n_threads > 1 else super().plan
 
     def _set_goals(self, weights: np.ndarray) -> None:
-        blocks, n_threads, goals = self._blocks, self.problem.n_threads, self._rows.goals
-        products.times_into(goals, blocks.core, weights[self._core], n_threads)
-        goals += products.transposed_packed(blocks.tail, weights[self._tail], n_threads)[:-1]
+        self._blocks.times_into(self._rows.goals, weights, self.problem.n_threads)
 
     def _pulls(self, forces: np.ndarray) -> np.ndarray:
-        blocks, n_threads, pulls = (
-            self._blocks,
-            self.problem.n_threads,
-            np.empty(len(self._weights)),
+        return self._blocks.pulls(forces, self._whole_tail, self.problem.n_threads)
+
+    def _near(self, pulls: np.ndarray) -> np.ndarray:
+        return np.abs(pulls[self._tail]) > _NEAR * self.problem.l1
+
+    def _take_stock(self) -> np.ndarray:
+        """Certify the weights, and find the working set. Returns the pulls."""
+        self._reading, pulls = self._certify()
+        in_play = (
+            self._near(pulls) | (self._weights[self._tail] != 0) | (self._step[self._tail] != 0)
         )
-        pulls[self._core] = products.transposed_packed(blocks.core, forces, n_threads)
-        products.times_into(pulls[self._tail], blocks.tail, forces, n_threads)
+        self._working = np.flatnonzero(in_play)
         return pulls
 
-    def _take_stock(self) -> None:
-        self._reading, pulls = self._certify()
-        in_play = (pulls > _NEAR * self.problem.l1) | (self._weights != 0) | (self._step != 0)
-        self._working = np.flatnonzero(in_play[self._tail])
-
     def epoch(self) -> bool:
-        self._epochs += 1
+        self._epochs, before = self._epochs + 1, self._objective
         if self._approach(self._take_turns()) < 1:
             self._streak, self._wanted = 0, 2 * self._wanted  # the sample may have misled
-        self._take_stock()
+        pulls = self._take_stock()
+        if not self.problem.l2 and self.expected_gap() > self._tol:
+            # What is left of the gap once no pull is too strong, and about what descent has to gain.
+            too_weak = np.maximum(self.problem.l1 - np.sign(self._weights) * pulls, 0)
+            too_weak[self._intercept] = 0
+            left = too_weak @ np.abs(self._weights) + before - self._objective
+            if left <= _SETTLED * self._tol * self._objective and self._repairs < self._passes / 4:
+                self._repair(pulls)
         return True
+
+    def _repair(self, pulls: np.ndarray) -> None:
+        """In rounds, as duals may meet the ends of their range. It may double the work so far."""
+        problem, rows, blocks = self.problem, self._rows, self._blocks
+        share = self._penalty.l1 / self._objective + 1e-300  # of the objective
+        inside = min(_MARGIN * self._tol / share, 0.5)
+        outside = min(_MARGIN * self._tol / share, (_MARGIN * self._tol) ** 0.5)
+        bound, enough = problem.l1 * (1 - inside), problem.l1 * (1 + outside)
+        while np.abs(pulls).max() > enough and (limit := int(self._passes) - 2 * self._repairs) > 0:
+            near = np.flatnonzero(self._near(pulls * problem.l1 / bound))
+            rows.goals[:] = 0
+            rows.shift(*self._balancing())
+            on_tail = blocks.on_tail(rows.result, near, problem.n_threads, squared=True)
+            repair = Repair(blocks, near, rows.result, problem.fit_intercept, problem.n_threads)
+            diagonal = np.concatenate([self._diagonal, on_tail]) + 1e-150
+            rows.goals[:], n_steps = repair.run(pulls, diagonal, bound, enough, limit)
+            self._duals = rows.shift(1.0, 1.0)
+            self._repairs += n_steps + 1
+            self._passes += n_steps
+            found, pulls = self._certify()
+            self._reading = max(self._reading, found, key=lambda each: each.bound)
+            if self.expected_gap() <= self._tol:
+                return
 
     def _take_turns(self) -> np.ndarray:
         """The weights that the quadratic model prefers, roughly.
@@ -93,7 +124,7 @@ class WideDescent(Descent):
         """
         problem, rows, blocks, working = self.problem, self._rows, self._blocks, self._working
         lasso, forces, n_turns = self._lasso_for(rows.bends), self._engine.weights, self._epochs
-        moving = np.append(np.arange(self._core.stop), self._core.stop + working)
+        moving = blocks.places(working)
         weights = self._weights + self._momentum * self._step
         self._set_goals(weights)
         forces[:] = rows.forces - rows.bends * (rows.goals - rows.margins)
@@ -142,6 +173,8 @@ class WideDescent(Descent):
             # One more row for each column, as the sample may show columns more alike than they are.
             diagonal[:-1] += self._blocks.typical * (total / wanted)
         hessian = self._blocks.gram.add_to(np.diag(diagonal), curvatures)
+        at_mean = problem.fit_intercept * hessian[-1] ** 2 / hessian[-1, -1]
+        self._diagonal = np.maximum(hessian.diagonal() - at_mean, RIDGE * hessian.diagonal())
         self._lasso = Lasso(hessian, self._l1[: self._intercept + problem.fit_intercept])
         return self._lasso
 
