@@ -23,6 +23,7 @@ from hogwild.linear.passes import scorer
 from hogwild.linear.solvers.base import LinearSolver
 from hogwild.linear.solvers.by_output import ByOutput, each_output
 from hogwild.linear.solvers.descent import blocks
+from hogwild.linear.solvers.descent.few import FewColumnsDescent
 from hogwild.linear.solvers.descent.narrow import NarrowDescent
 from hogwild.linear.solvers.descent.wide import WideDescent
 from hogwild.linear.solvers.gd import GradientDescent
@@ -39,7 +40,7 @@ _USUAL_EPOCHS, _EPOCH_OVERHEAD = 10, 200_000  # of SDCA; the latter in visits to
 # Of Newton's cost, for SDCA and for coordinate descent: time lost where they are slow, against
 # where they were nearly done.
 _PATIENCE, _L1_PATIENCE = 0.5, 2.0
-_L1_EPOCHS = 3  # times as many, for wide descent
+_L1_EPOCHS = 3  # times as many, under L1
 _MAX_COPIED = 1 << 28  # non-zeros. Coordinate descent copies X, and SDCA does not
 _LAST_EPOCH = 500  # of SDCA, so that Newton's method gets its turn within the default `max_iter`
 
@@ -91,22 +92,29 @@ def choose(
 
     if request.solver == "newton":
         return newton(start)
-    usual = _USUAL_EPOCHS * _sdca_cost(problem, 1, 1)
+    usual = _usual_cost(problem)
     can_descend = problem.has_certificate and problem.loss.smoothing
     can_descend = can_descend and not problem.loss.couples_outputs
     for_threads = request.wants_sharing or layout.plan.simulated
     if can_descend and (problem.l1 or not (for_threads or cost.is_kinked(problem))):
         gram = products.Gram(problem.matrix, problem.n_threads)
-        if cost.of_narrow_descent(problem, gram) <= usual * (_L1_EPOCHS if problem.l1 else 1):
+        size = problem.matrix.n_columns + 1
+        if cost.of_narrow_descent(problem, size, gram.cost) <= usual:
             first = each_output(problem, start, tol, functools.partial(NarrowDescent, gram=gram))
             return _Handover(first, math.inf, newton)
     budget = math.inf if layout.plan.simulated else cost.expected(problem)
     if can_descend and problem.l1 and len(problem.matrix.values) <= _MAX_COPIED:
-        parts = (by_column or lazy_blocks(problem, layout))()
-        wide = functools.partial(
-            WideDescent, blocks=parts, plan=layout.plan, rng=rng, tol=tol or 0.0
-        )
-        return _Handover(each_output(problem, start, tol, wide), _L1_PATIENCE * budget, newton)
+        parts = by_column or lazy_blocks(problem, layout)
+
+        def wide(one: Problem, start: np.ndarray | None) -> LinearSolver:
+            return WideDescent(one, start, parts(), layout.plan, rng, tol or 0.0)
+
+        def few_then_wide(one: Problem, start: np.ndarray | None) -> LinearSolver:
+            few = FewColumnsDescent(one, start, _usual_cost(one))
+            return _Handover(few, math.inf, functools.partial(wide, one))
+
+        first = each_output(problem, start, tol, wide if for_threads else few_then_wide)
+        return _Handover(first, _L1_PATIENCE * budget, newton)
     if math.isinf(budget):
         return dual()
     if budget <= usual and not request.wants_sharing:
@@ -114,6 +122,11 @@ def choose(
     # With no penalty SDCA can end a fit only by separating the classes, which it does soon if ever.
     patience = _PATIENCE * budget if problem.has_certificate else 2 * usual
     return _Handover(dual(), patience, newton)
+
+
+def _usual_cost(problem: Problem) -> float:
+    """Of a fit by a solver for wide data."""
+    return _USUAL_EPOCHS * _sdca_cost(problem, 1, 1) * (_L1_EPOCHS if problem.l1 else 1)
 
 
 def _sdca_cost(problem: Problem, epochs: int, passes: float) -> float:
@@ -147,7 +160,8 @@ class _Handover(LinearSolver):
 
     def epoch(self) -> bool:
         spent = _sdca_cost(self.problem, self._epochs, self.work[0])
-        if self._second and (spent > self._budget or self._epochs == _LAST_EPOCH or self.is_stuck):
+        is_over = spent > self._budget or self._epochs == _LAST_EPOCH or self._solver.is_stuck
+        if self._second and is_over:
             self._earlier = self.work
             self._solver, self._second = self._second(self.model), None
         self._epochs += 1
@@ -180,7 +194,7 @@ class _Handover(LinearSolver):
 
     @property
     def is_stuck(self) -> bool:
-        return self._solver.is_stuck
+        return self._second is None and self._solver.is_stuck
 
     @property
     def work(self) -> tuple[float, int]:

@@ -14,6 +14,7 @@ from hogwild.linear.objective import Problem
 from hogwild.linear.solvers.base import LinearSolver, reading
 from hogwild.linear.solvers.descent.rows import Rows, Score
 
+NEAR = 0.8  # of l1: the pull from which a weight may well leave 0 during an epoch
 _ARMIJO, _MAX_TRIALS = 0.1, 100
 _LONGEST_RETRY = 0.8  # of a step that failed, since an exponential loss would retreat by inches
 _ROUNDING = 1e-13  # of the objective
@@ -47,7 +48,10 @@ class Descent(LinearSolver):
         self._weights = (problem.constant_model(float) if start is None else start)[places]
         self._weights = self._weights.astype(float)
         self._passes = 1.0
-        self._set_goals(self._weights)
+        if start is None:
+            rows.goals[:] = self._weights[intercept]
+        else:
+            self._set_goals(self._weights)
         scored = rows.score(0.0, 1.0)
         self._penalty = self._penalty_of(self._weights)
         self._objective = scored.loss + self._penalty.total

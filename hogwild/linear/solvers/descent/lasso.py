@@ -144,7 +144,7 @@ class _Path(NamedTuple):
 
     def begin(self) -> None:
         state, signs, l1 = self.state, self.signs, self.l1
-        for _ in range(_SWEEPS if l1[0] and not self.factor.size[0] else 0):
+        for _ in range(_SWEEPS if len(l1) and l1[0] and not self.factor.size[0] else 0):
             sweep(self.hessian, l1, state, self.change)
         for j in range(len(l1)):
             was_free = signs[j] != 0

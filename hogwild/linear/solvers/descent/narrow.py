@@ -5,6 +5,8 @@ for a squared hinge those that have crossed the margin. Each step solves its qua
 exactly, so that model's slopes are duals, and certify the step as soon as it is taken.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hogwild.engine.loop import Reading
@@ -21,25 +23,42 @@ _MAX_STEPS, _MAX_SHORT_STEPS = 40, 8
 _MOST_DAMPED = 0.01  # of a step's gain: more shows columns that are too alike for the factor
 
 
-class NarrowDescent(Descent):
-    """Its weights are the columns' and then the intercept."""
+class Part(NamedTuple):
+    """The weights that take steps, the last of which is the intercept. All others are 0."""
 
-    def __init__(self, problem: Problem, start: np.ndarray | None, gram: products.Gram) -> None:
-        n_columns = problem.matrix.n_columns
-        self.name, self._gram = "cd" if problem.l1 else "newton", gram
-        self._size = n_columns + problem.fit_intercept
-        self._l1, self._l2 = np.zeros((2, n_columns + 1))
-        self._l1[:-1], self._l2[:-1] = problem.l1, problem.l2
-        self._hessian = np.diag(self._l2 + 1e-150)
+    gram: products.Gram
+    places: np.ndarray
+    l1: np.ndarray
+    l2: np.ndarray
+    hessian: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, gram: products.Gram, places: np.ndarray) -> "Part":
+        l1, l2 = np.zeros((2, len(places)))
+        l1[:-1], l2[:-1] = problem.l1, problem.l2
+        return cls(gram, places, l1 if problem.fit_intercept else l1[:-1], l2, np.diag(l2 + 1e-150))
+
+
+class NarrowDescent(Descent):
+    """Its weights are the columns' and then the intercept. A `gram` puts them all in play."""
+
+    def __init__(
+        self, problem: Problem, start: np.ndarray | None, gram: products.Gram | None
+    ) -> None:
+        self.name = "cd" if problem.l1 else "newton"
+        places = np.arange(problem.matrix.n_columns + 1)
+        self._part = gram and Part.of(problem, gram, places)
         self._steps = self._short_steps = 0
         self._is_damped = False
-        places = np.arange(N_GLOBALS, N_GLOBALS + n_columns + 1)
-        places[-1] = INTERCEPT_ROW
-        super().__init__(problem, Rows(problem, _STALE), places, n_columns, start)
+        in_table = N_GLOBALS + places
+        in_table[-1] = INTERCEPT_ROW
+        super().__init__(problem, Rows(problem, _STALE), in_table, -1, start)
 
     def _set_goals(self, weights: np.ndarray) -> None:
-        problem = self.problem
-        products.times_into(self._rows.goals, problem.matrix, weights, problem.n_threads)
+        matrix = self.problem.matrix
+        if self._part:
+            matrix, weights = self._part.gram.matrix, weights[self._part.places]
+        products.times_into(self._rows.goals, matrix, weights, self.problem.n_threads)
 
     def _pulls(self, forces: np.ndarray) -> np.ndarray:
         return products.transposed_packed(self.problem.matrix, forces, self.problem.n_threads)
@@ -50,16 +69,20 @@ class NarrowDescent(Descent):
 
     def epoch(self) -> bool:
         if not self.is_stuck:
-            self._gram.add_to(self._hessian, self._rows.bends)
-            force = self._pulls(self._rows.forces) - self._l2 * self._weights
-            goal = Lasso(self._hessian, self._l1[: self._size]).solve(self._weights, force)
-            before, start = self._objective, self._weights
-            self._short_steps += self._approach(goal) < 1
-            damping = RIDGE * self._hessian.diagonal() @ (self._weights - start) ** 2
-            self._is_damped = not damping < _MOST_DAMPED * (before - self._objective)
-            self._steps += 1
-            self._passes += 3
+            self._step(self._pulls(self._rows.forces))
         return True
+
+    def _step(self, pulls: np.ndarray) -> None:
+        assert self._part
+        gram, places, l1, l2, hessian = self._part
+        before, start, goal = self._objective, self._weights[places], np.zeros(len(pulls))
+        gram.add_to(hessian, self._rows.bends)
+        goal[places] = Lasso(hessian, l1).solve(start, pulls[places] - l2 * start)
+        self._short_steps += self._approach(goal) < 1
+        damping = RIDGE * hessian.diagonal() @ (self._weights[places] - start) ** 2
+        self._is_damped = not damping < _MOST_DAMPED * (before - self._objective)
+        self._steps += 1
+        self._passes += 3
 
     def expected_gap(self) -> float:
         return self._duals.slack / max(self._objective, 1e-300)

@@ -69,6 +69,12 @@ class Rows:
         self.forces, self.bends = fields[_FORCE, :n_rows], fields[_BEND, :n_rows]
         self.result = fields[_RESULT, :n_rows]
 
+    @property
+    def curvatures(self) -> np.ndarray:
+        """With `stale`, the sum of all `bends` so far."""
+        product = self._fields[_SHARE] * self._fields[_CURVATURE]
+        return product.ravel()[: len(self.bends)]
+
     def score(self, keep: float, take: float) -> Score:
         """At  keep · margins + take · goals."""
         return Score(*self._run(_Score, keep, take)[:7])

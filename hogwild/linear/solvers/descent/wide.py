@@ -17,7 +17,7 @@ from hogwild.engine.progress import relative_gap
 from hogwild.engine.weights import N_GLOBALS
 from hogwild.kernels import threads
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
-from hogwild.linear.solvers.descent.base import Descent
+from hogwild.linear.solvers.descent.base import NEAR, Descent
 from hogwild.linear.solvers.descent.blocks import Blocks
 from hogwild.linear.solvers.descent.lasso import RIDGE, Lasso
 from hogwild.linear.solvers.descent.repair import Repair
@@ -25,7 +25,6 @@ from hogwild.linear.solvers.descent.rows import Rows
 from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
 from hogwild.linear.solvers.newton import products
 
-_NEAR = 0.8  # of l1: the pull from which a column may well leave 0 during an epoch
 _STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
 _SETTLED = 0.6  # of tol: repairs that fail against epochs that were not needed
 _MARGIN = 0.15  # of tol: what a repair may lose on each side of l1
@@ -69,15 +68,13 @@ class WideDescent(Descent):
         return self._blocks.pulls(forces, self._whole_tail, self.problem.n_threads)
 
     def _near(self, pulls: np.ndarray) -> np.ndarray:
-        return np.abs(pulls[self._tail]) > _NEAR * self.problem.l1
+        return np.abs(pulls[self._tail]) > NEAR * self.problem.l1
 
     def _take_stock(self) -> np.ndarray:
         """Certify the weights, and find the working set. Returns the pulls."""
         self._reading, pulls = self._certify()
-        in_play = (
-            self._near(pulls) | (self._weights[self._tail] != 0) | (self._step[self._tail] != 0)
-        )
-        self._working = np.flatnonzero(in_play)
+        moving = (self._weights != 0) | (self._step != 0)
+        self._working = np.flatnonzero(self._near(pulls) | moving[self._tail])
         return pulls
 
     def epoch(self) -> bool:

@@ -27,13 +27,13 @@ def expected(problem: Problem) -> float:
     return _with_hessian(problem) if is_narrow(problem) else _without(problem)
 
 
-def of_narrow_descent(problem: Problem, gram: products.Gram) -> float:
+def of_narrow_descent(problem: Problem, size: int, gram_cost: float) -> float:
     """Every step after the first visits about half the rows for its Hessian."""
-    size, n_steps = problem.matrix.n_columns + 1, 1 if _is_quadratic(problem) else _DESCENT[0]
+    n_steps = 1 if _is_quadratic(problem) else _DESCENT[0]
     step = problem.matrix.cost + size**3 / _FLOPS_PER_VISIT + _DESCENT[1]
     if problem.n_outputs * size**2 > _MAX_HESSIAN:
         return math.inf
-    return problem.n_outputs * ((n_steps + 1) / 2 * gram.cost + n_steps * step)
+    return problem.n_outputs * ((n_steps + 1) / 2 * gram_cost + n_steps * step)
 
 
 def is_kinked(problem: Problem) -> bool:

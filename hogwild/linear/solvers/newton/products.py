@@ -70,7 +70,7 @@ class Gram:
     """Zᵀ diag(weights) Z. One object serves one caller at a time."""
 
     def __init__(self, matrix: Matrix, n_threads: int) -> None:
-        self._matrix, self._size = matrix, matrix.n_columns + 1
+        self.matrix, self._size = matrix, matrix.n_columns + 1
         expanded, paired = _gram_costs(matrix)
         self.cost, self._expand = min(expanded, paired), expanded < paired
         self._n_copies = sums.affordable_copies(self.cost, self._size**2 // 4, n_threads)
@@ -86,7 +86,7 @@ class Gram:
         return self.add_to(np.zeros((self._size, self._size)), np.ascontiguousarray(weights))
 
     def add_to(self, total: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        matrix, vectors, n_copies = self._matrix, self._scratch, self._n_copies
+        matrix, vectors, n_copies = self.matrix, self._scratch, self._n_copies
         floats = vectors.reshape(*vectors.shape[:2], -1)
         task: threads.Task = _Paired(matrix, weights, floats)
         if self._expand:

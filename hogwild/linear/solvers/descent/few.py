@@ -1,0 +1,108 @@
+"""Narrow descent on wide data, for as long as L1 keeps all but a few columns out of play."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.data import validation
+from hogwild.data.matrix import Matrix
+from hogwild.kernels import threads
+from hogwild.kernels.jit import compiled
+from hogwild.kernels.lanes import load, store
+from hogwild.linear.objective import Problem
+from hogwild.linear.solvers.descent.base import NEAR
+from hogwild.linear.solvers.descent.narrow import NarrowDescent, Part
+from hogwild.linear.solvers.newton import cost, products
+
+_FIRST_SIZE = 30  # columns: more steps against dearer ones
+_STAYING = 0.3  # the share of the columns in play that usually end with a weight
+
+
+class FewColumnsDescent(NarrowDescent):
+    """It is stuck once a fit of the columns in play would cost more than the budget."""
+
+    def __init__(self, problem: Problem, start: np.ndarray | None, budget: float) -> None:
+        self._budget, self._has_outgrown = budget, False
+        super().__init__(problem, start, None)
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._has_outgrown or super().is_stuck
+
+    def expected_gap(self) -> float:
+        return math.inf if self._has_outgrown else super().expected_gap()
+
+    def _step(self, pulls: np.ndarray) -> None:
+        urges, l1 = np.abs(pulls), self.problem.l1
+        urges[self._weights != 0] = urges[-1] = np.inf
+        in_play = np.flatnonzero(urges > NEAR * l1)
+        places = self._part.places if self._part else in_play[:0]
+        is_left_out = np.count_nonzero(urges > l1) > np.count_nonzero(urges[places] > l1)
+        if is_left_out or 2 * len(in_play) < len(places):
+            self._choose(in_play, urges[in_play])
+        if not self._has_outgrown:
+            super()._step(pulls)
+
+    def _choose(self, in_play: np.ndarray, urges: np.ndarray) -> None:
+        """The weights that are not 0, and as many again of those that are pulled hardest."""
+        problem, n_used = self.problem, np.count_nonzero(urges == np.inf)
+        places = np.sort(in_play[np.argsort(-urges)[: n_used + max(n_used, _FIRST_SIZE)]])
+        size = max(len(places), int(_STAYING * len(in_play)))
+        self._has_outgrown = cost.of_narrow_descent(problem, size, 0.0) > self._budget
+        if not self._has_outgrown:
+            matrix = select(problem.matrix, places[:-1], problem.n_threads)
+            gram = products.Gram(matrix, problem.n_threads)
+            self._has_outgrown = cost.of_narrow_descent(problem, size, gram.cost) > self._budget
+            self._part, self._rows.bends[:] = Part.of(problem, gram, places), self._rows.curvatures
+
+
+def select(matrix: Matrix, columns: np.ndarray, n_threads: int) -> Matrix:
+    """A copy of these columns."""
+    numbers = np.zeros(matrix.n_columns, np.uint32)
+    numbers[columns] = np.arange(1, len(columns) + 1)
+    starts = np.zeros(matrix.n_rows + 1, np.int64)
+    task = _Select(
+        matrix, numbers, starts, np.empty(0, np.uint32), np.empty_like(matrix.values[:0])
+    )
+    threads.run(task, matrix.n_rows, n_threads, matrix.cost)
+    size = np.cumsum(starts, out=starts)[-1]
+    if size:
+        task = task._replace(
+            indices=np.empty(size, np.uint32), values=np.empty(size, task.values.dtype)
+        )
+        threads.run(task, matrix.n_rows, n_threads, matrix.cost)
+    return validation.csr(starts, task.indices, task.values, len(columns))
+
+
+@compiled
+class _Select(NamedTuple):
+    """Counts each row's entries or, once it has `indices` to fill, copies them."""
+
+    matrix: Matrix
+    numbers: np.ndarray  # from 1, and 0 for a column that is left out
+    starts: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    def work(self, thread: int, start: int, stop: int) -> None:
+        for row in range(start, stop):
+            if len(self.indices):
+                self.copy(row)
+            else:
+                count = 0
+                for i in range(self.matrix.n_touched(row)):
+                    count += load(self.numbers, self.matrix.touched(row, i), 0) > 0
+                store(self.starts, row + 1, 0, count)
+
+    def copy(self, row: int) -> None:
+        """Every entry is written, and most are written over: a branch would be mispredicted."""
+        position = first = self.matrix.span(row)[0]
+        place, end = load(self.starts, row, 0), load(self.starts, row + 1, 0)
+        while place < end:
+            column, value = self.matrix.entry(position, first)
+            number = np.int64(load(self.numbers, column, 0))
+            store(self.indices, place, 0, number - 1)
+            store(self.values, place, 0, value)
+            place += number > 0
+            position += 1
