@@ -53,6 +53,13 @@ def _loader(request, size):
         "WordNet": corpora.wordnet,
         "news20": corpora.news20,
         "CLINC150": corpora.clinc150,
+        "IMDB's test half": corpora.imdb_test,
+        "WordNet in two": corpora.wordnet_halves,
+        "Jester": corpora.jester,
+        "Last.fm": corpora.lastfm,
+        "Pubmed": corpora.pubmed,
+        "WDBC": corpora.wdbc,
+        "diabetes": corpora.diabetes,
         "RCV1": lambda: corpora.rcv1(download=option("--full") and not option("--offline")),
         "your file": lambda: corpora.two_classes(option("--file")),
     }

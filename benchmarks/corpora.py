@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from joblib import Memory
 from scipy import sparse
-from sklearn.datasets import fetch_rcv1
+from sklearn.datasets import fetch_rcv1, load_breast_cancer, load_diabetes
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
@@ -75,6 +75,47 @@ def flights(n_rows=None):
 
 def wordnet():
     return _tfidf("wordnet")
+
+
+def imdb_test():
+    X, y = _tfidf("imdb.test", binary=True)
+    return X, 2 * y - 1
+
+
+def wordnet_halves():
+    """Words and pairs, and whether the class is in the first half of the 45."""
+    X, y = _tfidf("wordnet", ngram_range=(1, 2), min_df=2)
+    return X, np.where(y < 22, 1, -1)
+
+
+def jester():
+    """Whether a user likes a joke, from the two of them, one-hot."""
+    pairs, scores = ratings("jester")
+    return OneHotEncoder(dtype=np.float32).fit_transform(pairs), np.where(scores > 0, 1, -1)
+
+
+def lastfm():
+    """Whether a user plays the most popular artist, from the others that they play."""
+    users, artists = ratings("lastfm")[0].T
+    plays = sparse.csr_matrix((np.ones(len(users), np.float32), (users, artists)))[np.unique(users)]
+    is_top = np.arange(plays.shape[1]) == np.bincount(artists).argmax()
+    return plays[:, ~is_top], 2 * plays[:, is_top].getnnz(axis=1) - 1
+
+
+def pubmed():
+    """A paper's class, from the papers that it is linked to."""
+    adjacency, _, classes = citations("pubmed")
+    return sparse.csr_matrix(adjacency, dtype=np.float32), classes
+
+
+def wdbc():
+    X, y = load_breast_cancer(return_X_y=True)
+    return sparse.csr_matrix(X), 2 * y - 1
+
+
+def diabetes():
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    return sparse.csr_matrix(X), y
 
 
 def clinc150():

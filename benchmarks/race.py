@@ -114,11 +114,11 @@ class _Child:
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
 
+        run = partial(_Child.thread.submit, attempt, _Child.task, solver._replace(fit=fit), scaling)
         if limit < _QUICK and index not in _Child.warm:
             _Child.warm.add(index)
-            _Child.thread.submit(attempt, _Child.task, solver, scaling, 0).result()
-        arguments = _Child.task, solver._replace(fit=fit), scaling, rung
-        return _Child.thread.submit(attempt, *arguments).result()
+            run(0).result()
+        return run(rung).result()
 
 
 def _best_scaling(run, n_rungs, scalings, start, leader, limit):

@@ -20,6 +20,12 @@ MANY = "squared_hinge", GRID | SOFTMAX
 QUANTITY = "squared_error", GRID
 AT_ONE = {name: GRID[name] for name in ("L2, C = 1", "L1, C = 1")}
 GROUPS = {
+    # Never fit these while you work on a solver. Once you have, move them to the groups below.
+    "large set-aside": dict.fromkeys(
+        ["IMDB's test half", "WordNet in two", "Jester"], ("log_loss", GRID)
+    ),
+    "small set-aside": dict.fromkeys(["Last.fm", "WDBC"], ("log_loss", GRID))
+    | {"Pubmed": ("squared_hinge", GRID), "diabetes": QUANTITY},
     "large real": dict.fromkeys(["IMDB", "flights", "RCV1"], TWO)
     | {"CLINC150": MANY, "WordNet": ("squared_hinge", AT_ONE | SOFTMAX)}
     # Its raw counts want a strong penalty. With a weaker one every solver takes many seconds.
