@@ -13,6 +13,7 @@ from hogwild.kernels.lanes import add, if_positive, load, store
 
 COUNT, SUM, SQUARES = range(3)
 EVERY_ROW = np.empty(0, np.int64)
+LARGEST_SQUARE = 1e280  # which leaves room for sums and factors
 _ENTRIES_PER_COLUMN = 24  # that can be renumbered for what an empty column costs a fit
 _FEW = 1000  # empty columns, which cost less than looking for them
 _SORT_BELOW = 100  # columns per non-zero past which sorting beats a pass over the columns
@@ -32,7 +33,7 @@ class Columns:
     @classmethod
     def from_moments(cls, totals: np.ndarray, n_rows: int, weight: float) -> "Columns":
         mean, square = (totals[:, moment] * (1 / (weight or 1.0)) for moment in (SUM, SQUARES))
-        if not square.max() < 1e280:
+        if not square.max() < LARGEST_SQUARE:
             raise ValueError("X holds values too large to square")
         return cls(n_rows, totals[:, COUNT] / n_rows, mean, square)
 

@@ -1,7 +1,9 @@
 """Chooses threads, the hot set and the merge period from the data, never from timings."""
 
+import functools
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -64,8 +66,13 @@ class Layout:
 
     matrix: Matrix
     origin: np.ndarray | None  # each column's number in the user's data, if it has changed
-    columns: Columns
+    describe: Callable[[], Columns]
     plan: Plan
+
+    @functools.cached_property
+    def columns(self) -> Columns:
+        """A small fit by Newton's method never asks."""
+        return self.describe()
 
 
 def _most_threads(n_terms: int, term_cost: float, resources: Resources) -> int:
@@ -142,6 +149,8 @@ def _sample(matrix: Matrix) -> np.ndarray:
     """The same few rows each time, but no fewer than cost next to nothing."""
     least = max(_WORTH_SHARING / 4 / max(matrix.row_length, 1), 1000)
     size = int(max(_SAMPLED_SHARE * matrix.n_rows, least))
+    if size >= matrix.n_rows:
+        return columns.EVERY_ROW
     rows = order.sample(matrix.n_rows, size, np.random.default_rng(0))
     return order.listed(rows) if rows.length < matrix.n_rows else columns.EVERY_ROW
 
@@ -172,6 +181,11 @@ def arrange(
     matrix, origin = columns.compacted(matrix, n_threads)  # so that cost follows the data
     if matrix.indices is None and resources.hot_features not in (0, "auto"):
         resources = replace(resources, hot_features=matrix.n_columns)
+    term_cost = workload(matrix, np.empty(0), width, floats).term_cost
+    if (plan := without_replicas(matrix.n_rows, term_cost, resources)).n_threads == 1:
+        return Layout(
+            matrix, origin, lambda: columns.describe(matrix, 1, weights, _sample(matrix)), plan
+        )
     rows = _sample(matrix)
     is_shared = n_threads > 1 and len(rows) * matrix.row_cost >= _WORTH_SHARING
     statistics = columns.describe(matrix, n_threads if is_shared else 1, weights, rows)
@@ -183,4 +197,4 @@ def arrange(
         matrix = columns.renumbered(matrix, ranking, n_threads, in_place=origin is not None)
         statistics = statistics.take(ranking)
         origin = ranking if origin is None else origin[ranking]
-    return Layout(matrix, origin, statistics, plan)
+    return Layout(matrix, origin, lambda: statistics, plan)

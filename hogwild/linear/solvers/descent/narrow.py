@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hogwild.data.columns import LARGEST_SQUARE
 from hogwild.engine.loop import Reading
 from hogwild.engine.weights import N_GLOBALS
-from hogwild.linear.objective import INTERCEPT_ROW, Problem
+from hogwild.linear.objective import INTERCEPT_ROW, OVERFLOW, Problem
 from hogwild.linear.solvers.descent.base import Descent
 from hogwild.linear.solvers.descent.lasso import RIDGE, Lasso
 from hogwild.linear.solvers.descent.rows import Rows
@@ -77,6 +78,8 @@ class NarrowDescent(Descent):
         gram, places, l1, l2, hessian = self._part
         before, start, goal = self._objective, self._weights[places], np.zeros(len(pulls))
         gram.add_to(hessian, self._rows.bends)
+        if not hessian.trace() < LARGEST_SQUARE:
+            raise ValueError(OVERFLOW)
         goal[places] = Lasso(hessian, l1).solve(start, pulls[places] - l2 * start)
         self._short_steps += self._approach(goal) < 1
         damping = RIDGE * hessian.diagonal() @ (self._weights[places] - start) ** 2
