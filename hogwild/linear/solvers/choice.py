@@ -37,11 +37,11 @@ from hogwild.linear.solvers.sgd import Schedule, Sgd
 
 SOLVERS = ("auto", "newton", "sdca", "sgd", "gd")
 _USUAL_EPOCHS, _EPOCH_OVERHEAD = 10, 200_000  # of SDCA; the latter in visits to a non-zero
-# Of Newton's cost, for SDCA and for coordinate descent: time lost where they are slow, against
+# Of Newton's cost, for SDCA and for wide descent: time lost where they are slow, against
 # where they were nearly done.
 _PATIENCE, _L1_PATIENCE = 0.5, 2.0
 _L1_EPOCHS = 3  # times as many, under L1
-_MAX_COPIED = 1 << 28  # non-zeros. Coordinate descent copies X, and SDCA does not
+_MAX_COPIED = 1 << 28  # non-zeros. Wide descent copies X, and SDCA does not
 _LAST_EPOCH = 500  # of SDCA, so that Newton's method gets its turn within the default `max_iter`
 
 
@@ -134,7 +134,7 @@ def _sdca_cost(problem: Problem, epochs: int, passes: float) -> float:
 
 
 def lazy_blocks(problem: Problem, layout: Layout) -> Callable[[], blocks.Blocks]:
-    """The copy of X that coordinate descent needs, made on first use."""
+    """The copy of X that wide descent needs, made on first use."""
     return functools.cache(lambda: blocks.split(problem.matrix, layout.columns, problem.n_threads))
 
 

@@ -46,7 +46,7 @@ class FewColumnsDescent(NarrowDescent):
 
     def _choose(self, in_play: np.ndarray, urges: np.ndarray) -> None:
         """The weights that are not 0, and as many again of those that are pulled hardest."""
-        problem, n_used = self.problem, np.count_nonzero(urges == np.inf)
+        problem, n_used = self.problem, int(np.isinf(urges).sum())
         places = np.sort(in_play[np.argsort(-urges)[: n_used + max(n_used, _FIRST_SIZE)]])
         size = max(len(places), int(_STAYING * len(in_play)))
         self._has_outgrown = cost.of_narrow_descent(problem, size, 0.0) > self._budget

@@ -53,15 +53,12 @@ def _subtract(target: np.ndarray, factor: float, source: np.ndarray, length: int
 
 
 @inlined
-def sweep(hessian: np.ndarray, l1: np.ndarray, weights: np.ndarray, force: np.ndarray) -> float:
-    """One coordinate step for each weight, which `force` follows. Returns about what they gain."""
-    gain = 0.0
+def _sweep(hessian: np.ndarray, l1: np.ndarray, weights: np.ndarray, force: np.ndarray) -> None:
+    """One coordinate step for each weight, which `force` follows."""
     for j in range(len(l1)):
         old, curvature = weights[j], hessian[j, j]
         weights[j] = soft_threshold(old * curvature + force[j], l1[j]) / curvature
-        gain += curvature * (weights[j] - old) ** 2 / 2
         _subtract(force, weights[j] - old, hessian[j], len(l1))
-    return gain
 
 
 @compiled
@@ -145,7 +142,7 @@ class _Path(NamedTuple):
     def begin(self) -> None:
         state, signs, l1 = self.state, self.signs, self.l1
         for _ in range(_SWEEPS if len(l1) and l1[0] and not self.factor.size[0] else 0):
-            sweep(self.hessian, l1, state, self.change)
+            _sweep(self.hessian, l1, state, self.change)
         for j in range(len(l1)):
             was_free = signs[j] != 0
             signs[j] = -1.0 if state[j] < 0 else 1.0 if state[j] > 0 or l1[j] == 0 else 0.0

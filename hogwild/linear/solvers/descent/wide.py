@@ -82,14 +82,17 @@ class WideDescent(Descent):
         if self._approach(self._take_turns()) < 1:
             self._streak, self._wanted = 0, 2 * self._wanted  # the sample may have misled
         pulls = self._take_stock()
-        if not self.problem.l2 and self.expected_gap() > self._tol:
-            # What is left of the gap once no pull is too strong, and about what descent has to gain.
-            too_weak = np.maximum(self.problem.l1 - np.sign(self._weights) * pulls, 0)
-            too_weak[self._intercept] = 0
-            left = too_weak @ np.abs(self._weights) + before - self._objective
-            if left <= _SETTLED * self._tol * self._objective and self._repairs < self._passes / 4:
-                self._repair(pulls)
+        if self._needs_repair(pulls, before - self._objective):
+            self._repair(pulls)
         return True
+
+    def _needs_repair(self, pulls: np.ndarray, gained: float) -> bool:
+        """Whether only pulls that are too strong keep the gap open."""
+        if self.problem.l2 or self.expected_gap() <= self._tol or self._repairs > self._passes / 4:
+            return False
+        too_weak = np.maximum(self.problem.l1 - np.sign(self._weights) * pulls, 0)
+        too_weak[self._intercept] = 0
+        return too_weak @ np.abs(self._weights) + gained < _SETTLED * self._tol * self._objective
 
     def _repair(self, pulls: np.ndarray) -> None:
         """In rounds, as duals may meet the ends of their range. It may double the work so far."""
@@ -128,12 +131,11 @@ class WideDescent(Descent):
 
         core, ended, ended_forces = weights[self._core], self._weights[moving], rows.forces.copy()
         rule = ColumnStep(blocks.tail, rows.bends, weights[self._tail], problem.l1, problem.l2)
-        cost = (blocks.tail.indptr[working + 1] - blocks.tail.indptr[working]).sum()
+        lengths = blocks.tail.indptr[working + 1] - blocks.tail.indptr[working]
+        length = lengths.sum() / max(len(working), 1)
         for turn in range(n_turns):
             if len(working):
-                self._engine.run(
-                    rule, order.shuffled_subset(working, self._rng), cost / len(working)
-                )
+                self._engine.run(rule, order.shuffled_subset(working, self._rng), length)
             force = products.transposed_packed(blocks.core, forces, problem.n_threads)
             change = lasso.solve(core, force - self._l2 * core) - core
             core += change
