@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from benchmarks import generators
+from hogwild.linear.solvers.sdca import stiffness
 from tests.support import LOSSES, data_for, estimator, objective, optimum, small
 
 SMOOTH = ["squared_hinge", "log_loss", "squared_error"]
@@ -200,6 +202,17 @@ def test_float32_weights_keep_the_certificate_honest(text):
     model = estimator("log_loss").fit(X, y)
     exact = estimator("log_loss", tol=1e-9).fit(X, y)
     assert_certified(model, X, y, objective(exact, X, y))
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+def test_wide_text_needs_no_scale_for_each_column(loss, monkeypatch):
+    X, y = generators.text_like(3000, 20_000, words=40)
+    model = estimator(loss, alpha=1e-3, solver="sdca", mode="serial")
+    usual = clone(model).fit(X, y)
+    monkeypatch.setattr(stiffness, "_WIDE", 0)
+    assert model.fit(X, y).objective_ != usual.objective_
+    assert_certified(model, X, y, usual.objective_)
+    assert model.n_iter_ <= usual.n_iter_ + 1
 
 
 def test_rare_huge_columns_that_the_sample_misses(click):

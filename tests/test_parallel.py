@@ -202,3 +202,11 @@ def test_a_fit_copies_at_most_the_indices():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert X.indices.nbytes < peak < 1.5 * X.indices.nbytes
+
+
+def test_many_rare_classes_under_a_strong_penalty():
+    """Every row bends a rare class's squared hinge, though few add to its objective."""
+    X, _ = generators.text_like(6000, 2000, words=12)
+    y = np.sort(np.random.default_rng(0).integers(100, size=6000))
+    model = hogwild.simulate(estimator("squared_hinge", C=0.01, solver="sdca"), X, y, n_workers=2)
+    assert model.n_iter_ <= 6 and model.plan_.back_offs == 0

@@ -12,8 +12,8 @@ from hogwild.linear.objective import Problem
 from hogwild.linear.passes import DualRows, Duals, DualSums
 from hogwild.linear.solvers.sdca.step import DualStep
 
-# Of the mean squared residual, the share above which a row gets further steps. At a kink most rows
-# stand still, and nearly all the others need them.
+# Of the mean squared residual, the share above which a row gets further steps. With a kink, in the
+# loss or from L1, they pay only where most rows stand still, and then for nearly all the others.
 _RESTLESS, _RESTLESS_AT_KINK = 0.8, 0.1
 
 
@@ -124,7 +124,7 @@ class LocalRows(Duals):
     def _sweep_restless(self, rule: DualStep) -> None:
         """Support vectors, or duplicates with different labels, need many more steps than most."""
         problem, plan, n_rows = self.problem, self.plan, len(self.values)
-        share = _RESTLESS if problem.loss.smoothing else _RESTLESS_AT_KINK
+        share = _RESTLESS if problem.loss.smoothing and not problem.l1 else _RESTLESS_AT_KINK
         restless = self._residual > share * self._residual.sum() / n_rows
         count = int(np.count_nonzero(restless))
         if not 0 < 2 * count < n_rows:

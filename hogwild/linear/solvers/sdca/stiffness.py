@@ -21,6 +21,7 @@ _AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the te
 _MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
 _IDLE = 3.0  # the stiffest κ that can go, over what already holds its column: see `_is_idle`
+_WIDE = 1 << 17  # columns whose weights and scales fill a core's cache; with fewer, κ is cheap
 _PER_OVERLAP = 2.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HIGHEST_INTERCEPT = 0.06  # noise in b against the imbalance that it leaves in the duals
 
@@ -91,11 +92,11 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
 
 
 def _is_idle(stiffness: Stiffness, problem: Problem, row: MeanRow, curvature: float) -> bool:
-    """Whether κ may as well be 0, which makes a step cheaper. So it is with most tf-idf.
+    """Whether κ may as well be 0, which spares each step a read of the columns' scales.
 
     l2 must outweigh the mean column's κ, and with a row's own curvature nearly match the largest.
     """
-    if problem.l1 or problem.shape:
+    if problem.l1 or problem.shape or problem.matrix.n_columns < _WIDE:
         return False
     typical = stiffness.highest * row.square / problem.matrix.n_columns
     largest = stiffness.lowest * row.largest_variance
