@@ -166,6 +166,8 @@ def test_a_slow_divergence_backs_off(monkeypatch):
     X, y = generators.text_like(2000, 20_000, 300)
     stale = Plan("hogwild", 2, 20_000, 500, simulated=True)  # each dual still rises
     monkeypatch.setattr(planner, "plan_for", lambda *_: stale)
+    # Further steps on the rows that move have a shorter period, and would mend it.
+    monkeypatch.setattr("hogwild.linear.solvers.sdca.rows._RESTLESS", 0.0)
     model = estimator("log_loss", alpha=5e-4, fit_intercept=False, max_iter=100)
     model = hogwild.simulate(model, X, y, n_workers=2)
     assert model.plan_.back_offs > 0 and model.gap_ <= 1e-3
