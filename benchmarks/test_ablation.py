@@ -116,6 +116,7 @@ def counting(work):
         mock.patch.object(Duals, "sweep", counted_sweep),
         mock.patch.object(LocalRows, "ascend", counted_ascend),
         mock.patch.object(choice, "_newton", counted_newton),
+        mock.patch.object(cost, "of_narrow_descent", return_value=float("inf")),
     ):
         yield
 

@@ -23,7 +23,7 @@ _PROBLEMS = ("log_loss", 3), ("hinge", 3), ("log_loss", 2), ("hinge", 2), ("squa
 # Rows, columns, and the options of each fit. Weights are float64 in a small fit, and float32 in a
 # large one, where threads may share a tail.
 _SHAPES: list[tuple[int, int, list[list[str]]]] = [
-    (1000, 20, [["--solver", "newton"]]),
+    (1000, 20, [[], ["--solver", "newton"]]),
     (1000, 5000, [[]]),
     (30_000, 20_000, [["--hot-features", "100"], ["--hot-features", "10000000"]]),
 ]

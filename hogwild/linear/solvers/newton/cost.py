@@ -11,7 +11,7 @@ _WIDE_PASSES = 5000  # that conjugate gradients take in a hard fit
 _FLOPS_PER_VISIT = 30
 # Steps of a usual fit; each one's cost for a row's output, and its cost in Python.
 _LEAST_SQUARES, _SMOOTH, _KINKED = (1, 30, 300_000), (7, 30, 150_000), (12, 120, 300_000)
-_DESCENT = 5, 100_000
+_DESCENT = 7, 100_000
 
 
 def is_narrow(problem: Problem) -> bool:
