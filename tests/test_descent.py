@@ -163,3 +163,10 @@ def test_repaired_duals_give_a_true_bound_sooner(monkeypatch, click, loss):
     assert model.n_passes_ < 0.8 * plain.n_passes_
     assert model.objective_ / (1 + model.gap_) <= objective(plain, X, y, weights)
     assert model.gap_ <= 1e-3
+
+
+def test_huber_loss_far_beyond_its_corner_is_not_slow(text):
+    X, y = text[0][:2000], text[1][:2000] + np.random.default_rng(0).standard_t(2, 2000)
+    model = estimator("huber", penalty="l1", alpha=3e-5, tol=1e-2, max_iter=40).fit(X, y)
+    assert model.solver_ == "cd"
+    assert model.gap_ <= 1e-2

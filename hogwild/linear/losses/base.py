@@ -71,6 +71,10 @@ class Loss(NamedTuple):
         dual = self.slope(margin, target)
         return self.gain(dual, target) - dual * margin
 
+    def bend(self, margin: Value, slope: Value, target: Value) -> Value:
+        """The curvature that a quadratic model should have at this margin and its slope."""
+        return self.curvature(slope, target)
+
     def nearest(self, dual: Value, target: Value) -> Value:
         """The nearest a in the range."""
         low = if_positive(self.reach - target, self.low, 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.kernels.jit import compiled
-from hogwild.kernels.lanes import Value, if_positive
+from hogwild.kernels.lanes import Value, if_positive, minimum
 from hogwild.linear.losses.base import TINY, Loss, Piece, soft_threshold
 
 
@@ -46,6 +46,11 @@ class Quadratic(Loss):
 
     def curvature(self, slope: Value, target: Value) -> Value:
         return if_positive(abs(slope) + self.reach, 1.0 / self.smoothing, 0.0)
+
+    def bend(self, margin: Value, slope: Value, target: Value) -> Value:
+        """Where Huber's loss is straight, the flattest parabola that stays above it."""
+        secant = (abs(slope) + TINY) / (abs(target - margin) + self.smoothing * TINY)
+        return minimum(self.curvature(slope, target), secant)
 
     def ascend(self, margin: Value, target: Value, dual: Value, curvature: Value) -> Value:
         pull = soft_threshold(target - margin + curvature * dual, self.epsilon)

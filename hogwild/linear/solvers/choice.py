@@ -112,18 +112,13 @@ def choose(
 
 def _can_descend(problem: Problem) -> bool:
     loss = problem.loss
-    has_corners = cost.is_kinked(problem) and not problem.l1  # which SDCA handles better
-    return (
-        problem.has_certificate
-        and bool(loss.smoothing)
-        and not (loss.couples_outputs or has_corners)
-    )
+    return problem.has_certificate and bool(loss.smoothing) and not loss.couples_outputs
 
 
 def _sure_solver(problem: Problem, tol: float | None, cheap: float) -> tuple[float, Continuation]:
     """The cheaper form of Newton's method, with its cost. Descent is backed by the full one."""
     newton = functools.partial(_newton, problem, tol)
-    if not _can_descend(problem):
+    if not _can_descend(problem) or cost.is_kinked(problem):
         return cost.expected(problem), newton
     gram = products.Gram(problem.matrix, problem.n_threads)
 

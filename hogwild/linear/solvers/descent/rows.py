@@ -119,7 +119,7 @@ class _Score(NamedTuple):
             old, goal = load(fields, _MARGIN, i), load(fields, _GOAL, i)
             margin, way = self.keep * old + self.take * goal, goal - old
             slope = loss.slope(margin, target)
-            force, bend = share * slope, share * loss.curvature(slope, target)
+            force, bend = share * slope, share * loss.bend(margin, slope, target)
             value += share * loss.value(margin, target)
             curved += bend
             outward += force * margin
@@ -150,7 +150,7 @@ class _Move(NamedTuple):
             old, goal = load(fields, _MARGIN, i), load(fields, _GOAL, i)
             margin = self.keep * old + self.take * goal
             slope = dual = loss.slope(margin, target)
-            curvature = change = maximum(loss.curvature(slope, target), self.flattest)
+            curvature = change = maximum(loss.bend(margin, slope, target), self.flattest)
             if self.stale:
                 held = load(fields, _CURVATURE, i)
                 dual = loss.nearest(load(fields, _SLOPE, i) - held * (goal - old), target)
