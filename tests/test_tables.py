@@ -85,6 +85,7 @@ def test_rows_across_blocks(table, monkeypatch, odd):
 def test_each_row_gets_a_prediction(table):
     assert contents(table("t\na\n\nb", unlabelled=True))[0] == {"t": ["a", "", "b"]}
     assert contents(table("s,t\n1,a\n,\n", unlabelled=True))[0] == {"s": ["1", ""], "t": ["a", ""]}
+    assert contents(table('t\n"a\nb"\nc\td', unlabelled=True))[0] == {"t": ["a\nb", "c\td"]}
     lines = table("__label__x a\n\nb", format="fasttext", unlabelled=True, label="label")
     assert contents(lines)[0] == {"text": ["a", "", "b"]}
     some = table("Title\n" + CLEAN, label=None, unlabelled=True, columns=["note", "id"])
@@ -95,6 +96,10 @@ def test_no_header_encodings_and_standard_input(table, monkeypatch):
     body = CLEAN.split("\n", 1)[1]
     assert contents(table(body, header=False, label="1"))[0]["2"] == COLUMNS["id"]
     assert contents(table(body, header=["y", *COLUMNS]))[0] == COLUMNS
+    assert contents(table("a,1,p;q\n", header=["y", "n", "t"])) == (
+        {"n": ["1"], "t": ["p;q"]},
+        ["a"],
+    )
     for encoding in "utf-16", "cp1252":
         file = table("Title\ny,t\né,ü\n".encode(encoding), encoding=encoding)
         assert contents(file) == ({"t": ["ü"]}, ["é"])
@@ -111,11 +116,18 @@ def test_no_header_encodings_and_standard_input(table, monkeypatch):
         ("f.csv", "p|q|r,a\np,b\n", ["p|q|r", "p"]),
         ("f.csv", '"p; q; r",a\np,b\n', ["p; q; r", "p"]),
         ("f.csv", "so, 'no', then;a\nyes;b\n", ["so, 'no', then", "yes"]),
+        ("f.csv", '"p; q",a\n"r; s",b\n', ["p; q", "r; s"]),
+        ("f.csv", 'p,"a; b"\nq,"c; d"\n', ["p", "q"]),
         ("f.csv", "1,5;a\n2,5;b\n", ["1.5", "2.5"]),
     ],
 )
 def test_marks_in_the_first_row_are_not_the_delimiter(table, name, content, cells):
     assert contents(table(content, name, header=False, label="2"))[0] == {"1": cells}
+
+
+def test_only_the_absent_column_is_named_below_a_title(table):
+    with pytest.raises(ValueError, match=r"no column 'u'\. Its columns are 'y', 't'"):
+        table("Report,\ny,t\na,b\n", columns=["t", "u"])
 
 
 def test_names_with_marks(table):

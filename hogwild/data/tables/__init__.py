@@ -78,9 +78,8 @@ class Table:
             if self.format in ("csv", "tsv"):
                 headers = _headers(header, targets if unlabelled else [])
                 # With no header to tell, a comma in a TSV is part of a cell.
-                marks = delimiter or (
-                    DELIMITERS if header is True or self.format == "csv" else "\t"
-                )
+                usual = "," if self.format == "csv" else "\t"
+                marks = delimiter or DELIMITERS * (header is True or usual == ",") + usual
                 self._source = Delimited(file, needed, headers, marks, quoted)
             elif self.format == "jsonl":
                 self._source = JsonLines(file, None if columns is None else needed)

@@ -39,7 +39,10 @@ class Delimited(Source):
         delimiters: str,
         quoted: bool | None,
     ) -> None:
-        """With `headers`, the file has none. It gets the one that is as wide as it, or numbers."""
+        """With `headers`, the file has none. It gets the one that is as wide as it, or numbers.
+
+        The last of `delimiters` holds where none shows, as in a file of one column.
+        """
         self.file = file
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
         head = list(itertools.islice(file.lines(""), _HEAD_ROWS))
@@ -49,7 +52,7 @@ class Delimited(Source):
         if headers is None:
             self.n_above, self.delimiter = _find_header(head, filled, delimiters, set(needed))
         else:
-            self.n_above, self.delimiter = filled[0], _even_mark(head, delimiters)
+            self.n_above, self.delimiter = filled[0], _even_mark(head, delimiters, headers)
         head = head[self.n_above :]
         # A name may be wrapped over lines, but a quote that opens a row of data may be a lone one.
         fields, n_lines = _first_row(head if headers is None else head[:1], self.delimiter)
@@ -200,23 +203,32 @@ def _first_row(lines: list[str], delimiter: str) -> tuple[list[str], int]:
 def _find_header(
     head: list[str], filled: list[int], marks: str, names: set[str]
 ) -> tuple[int, str]:
-    """The line that has the names, and its delimiter. A title above it has fewer fields."""
-    first, widest = "", 0
+    """The line that has most of the names, and its delimiter. A title has fewer fields."""
+    best, most_named, widest = (filled[0], marks[-1]), -1, 0
     for n in filled:
-        fields = {mark: {*_first_row(head[n:], mark)[0]} - {""} for mark in marks}
-        mark = max(marks, key=lambda mark: (len(names & fields[mark]), len(fields[mark]) > 1))
-        if names <= fields[mark] and len(fields[mark]) > widest:
-            return n, mark
-        first, widest = first or mark, max(widest, len(fields[mark]))
-    return filled[0], first
+        rows = {mark: _first_row(head[n:], mark)[0] for mark in marks}
+        splitting = [mark for mark in marks if len(rows[mark]) > 1]
+        mark = max([*splitting, marks[-1]], key=lambda mark: len(names & {*rows[mark]}))
+        fields = {*rows[mark]} - {""}
+        if len(fields) > widest and len(names & fields) > most_named:
+            best, most_named = (n, mark), len(names & fields)
+        if most_named == len(names):
+            break
+        widest = max(widest, len(fields))
+    return best
 
 
-def _even_mark(head: list[str], marks: str) -> str:
-    """The first that gives rows of one width. `csv.Sniffer` is misled by quotes in a text."""
+def _even_mark(head: list[str], marks: str, headers: Sequence[Sequence[str]]) -> str:
+    """One that gives rows of one width. `csv.Sniffer` is misled by quotes in a text.
+
+    Of several, the one that suits a header, and then the one that leaves fewest quotes in cells.
+    """
+    flaws = {}
     for mark in marks:
-        rows = filter(None, csv.reader(head, delimiter=mark))
+        reader = filter(None, csv.reader(head, delimiter=mark))
         with contextlib.suppress(csv.Error):  # which reading will meet again, and explain
-            widths = set(map(len, itertools.islice(rows, _EVEN_ROWS)))
-            if len(widths) == 1 and widths != {1}:
-                return mark
-    return "," if "," in marks else marks
+            rows = list(itertools.islice(reader, _EVEN_ROWS))
+            if len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
+                n_quotes = sum(cell.count('"') for row in rows for cell in row)
+                flaws[mark] = len(rows[0]) not in map(len, headers), n_quotes
+    return min(flaws, key=flaws.__getitem__, default=marks[-1])
