@@ -297,3 +297,14 @@ def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*rows())
     assert not hasattr(model, "alpha_")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rough_fits_do_not_hide_a_weak_signal(seed):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((6000, 300)) < 0.1).astype(float)
+    y = rng.random(6000) < 1 / (1 + np.exp(3.8 - X @ rng.normal(0, 0.12, 300)))
+    cv = model_selection.StratifiedKFold(3, shuffle=True, random_state=0)
+    rough = tuned("log_loss", cv=cv, random_state=seed, solver="sdca").fit(X, y)
+    exact = tuned("log_loss", cv=cv, alphas=rough.alphas_, tol=1e-8).fit(X, y)
+    np.testing.assert_allclose(rough.scores_.mean(axis=1), exact.scores_.mean(axis=1), rtol=1e-3)

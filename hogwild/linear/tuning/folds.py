@@ -9,11 +9,13 @@ from hogwild.engine.loop import Loop
 from hogwild.engine.planner import Layout
 from hogwild.engine.progress import Progress
 from hogwild.linear.objective import Problem
+from hogwild.linear.passes import scorer
 from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.base import LinearSolver
 
 # Held-out scores settle long before the gap closes. Times `tol`, and the most that it gives.
 _ROUGHNESS, _ROUGHEST = 30, 0.03
+_OF_SAVING = 0.1  # but a gap must be small beside what the features save, or it hides their worth
 
 
 def at(problem: Problem, alpha: float) -> Problem:
@@ -58,10 +60,23 @@ class Fold:
         self._alpha = 0.0
         self._model: np.ndarray | None = None
         self._duals: np.ndarray | None = None
+        self._is_strong = False  # whether some model has saved enough for any rough fit
 
     def fit(self, alpha: float) -> np.ndarray:
+        finest = self._solvers.request.tol
+        rough = finest and max(finest, min(_ROUGHNESS * finest, _ROUGHEST))
+        model = self._fit(alpha, rough)
+        if not (finest and rough) or self._is_strong:
+            return model
+        constant = self._problem.constant_model(model.dtype)
+        sweep = scorer(self._problem, model.dtype).sweep
+        saving = 1 - sweep(model).loss / (sweep(constant).loss + 1e-300)
+        tol = max(finest, _OF_SAVING * saving)
+        self._is_strong = tol >= rough
+        return model if self._is_strong else self._fit(alpha, tol)
+
+    def _fit(self, alpha: float, tol: float | None) -> np.ndarray:
         request, duals = self._solvers.request, self._duals
-        tol = request.tol and max(request.tol, min(_ROUGHNESS * request.tol, _ROUGHEST))
         # As alpha falls, the duals stay under a strong penalty, and fall with it under a weak one.
         if duals is not None:
             duals = duals * min(alpha / self._alpha, 1) ** 0.5
