@@ -15,8 +15,7 @@ from hogwild.linear.solvers.base import LinearSolver, reading
 from hogwild.linear.solvers.descent.rows import Rows, Score
 
 NEAR = 0.8  # of l1: the pull from which a weight may well leave 0 during an epoch
-_ARMIJO, _MAX_TRIALS = 0.1, 100
-_LONGEST_RETRY = 0.8  # of a step that failed, since an exponential loss would retreat by inches
+_ARMIJO, _MAX_HALVINGS = 0.1, 40
 _ROUNDING = 1e-13  # of the objective
 _WORTH_SCALING = 0.05  # of the step's gain: what another pass over the margins must promise
 
@@ -47,7 +46,7 @@ class Descent(LinearSolver):
         self.problem, self._rows, self._places, self._intercept = problem, rows, places, intercept
         self._weights = (problem.constant_model(float) if start is None else start)[places]
         self._weights = self._weights.astype(float)
-        self._passes = 1.0
+        self._passes, self._negligible = 1.0, problem.negligible(0.0)
         if start is None:
             rows.goals[:] = self._weights[intercept]
         else:
@@ -82,28 +81,21 @@ class Descent(LinearSolver):
         return _Penalty(l1 and l1 * float(sizes.sum()), l2 and l2 * float(sizes @ sizes) / 2)
 
     def _approach(self, goal: np.ndarray) -> float:
-        """Go as much of the way as gains enough, and return that share.
-
-        A step that is too long shrinks by Newton's rule. Unlike halving, that ends among the rows
-        which stood in its way, so that the next quadratic model knows of them.
-        """
+        """Go the first of 1, 1/2, 1/4... of the way that gains enough, and return that share."""
         self._set_goals(goal)
         step, weights, penalty = 1.0, goal, self._penalty_of(goal)
         relief = self._penalty.total - penalty.total
-        for _ in range(_MAX_TRIALS):
+        for _ in range(_MAX_HALVINGS):
             score = self._rows.score(1 - step, step)
             gained = self._objective - score.loss - penalty.total
-            if gained + _ROUNDING * self._objective >= _ARMIJO * step * max(
-                score.promise + relief, 0
-            ):
+            wanted = _ARMIJO * step * max(score.promise + relief, 0)
+            if gained >= wanted - _ROUNDING * self._objective:
                 scale, score = self._best_scale(step, score, penalty, gained)
                 self._weights, self._penalty = scale * weights, penalty.scaled(scale)
                 self._objective = score.loss + self._penalty.total
                 self._duals = self._rows.move(scale * (1 - step), scale * step, score)
                 return step
-            shorter = step + (score.onward + relief) / (score.onward_bend + 1e-300)
-            step = min(shorter, _LONGEST_RETRY * step) if shorter > 0 else step / 2
-            weights = (1 - step) * self._weights + step * goal
+            step, weights = step / 2, (weights + self._weights) / 2
             penalty = self._penalty_of(weights)
         return 0.0
 
@@ -114,8 +106,8 @@ class Descent(LinearSolver):
         scale, least = 1.0, max(_WORTH_SCALING * gained, _ROUNDING * self._objective)
         while self.problem.loss.flattens:
             l1, l2 = penalty.scaled(scale)
-            pull = score.outward - l1 - 2 * l2
-            growth = pull / (score.outward_bend + 2 * l2 + 1e-300)
+            pull = score.pull - l1 - 2 * l2
+            growth = pull / (score.bend + 2 * l2 + 1e-300)
             if not pull * growth / 2 > least:
                 break
             other = scale * (1 + growth)
@@ -143,4 +135,4 @@ class Descent(LinearSolver):
         elif (largest := float(np.abs(pulls).max())) > problem.l1:
             bound = rows.weigh(*(factor * problem.l1 / largest for factor in factors))
         bound = bound if math.isfinite(bound) else 0.0
-        return reading(self._objective, bound, problem.negligible(0.0)), pulls
+        return reading(self._objective, bound, self._negligible), pulls

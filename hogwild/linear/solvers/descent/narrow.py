@@ -88,7 +88,7 @@ class NarrowDescent(Descent):
         self._passes += 3
 
     def expected_gap(self) -> float:
-        return self._duals.slack / max(self._objective, 1e-300)
+        return self._duals.slack / self._objective if self._objective > self._negligible else 0.0
 
     def check(self) -> Reading:
         return self._certify()[0]

@@ -29,18 +29,13 @@ _TARGET, _SHARE, _MARGIN, _GOAL, _SLOPE, _CURVATURE, _DUAL, _FORCE, _BEND, _RESU
 
 
 class Score(NamedTuple):
-    """Sums over the rows, each by its share, at margins m with slopes a and curvatures h.
-
-    The way w leads from the current margins to the goals.
-    """
+    """Sums over the rows, each by its share, at margins m with slopes a and curvatures h."""
 
     loss: float
     curvature: float
-    outward: float  # a m
-    outward_bend: float  # h m²
-    onward: float  # a w
-    onward_bend: float  # h w²
-    promise: float  # the current slopes times w
+    pull: float  # a m
+    bend: float  # h m²
+    promise: float  # the current slopes, times the way from the current margins to the goals
 
 
 class DualSums(NamedTuple):
@@ -77,7 +72,7 @@ class Rows:
 
     def score(self, keep: float, take: float) -> Score:
         """At  keep · margins + take · goals."""
-        return Score(*self._run(_Score, keep, take)[:7])
+        return Score(*self._run(_Score, keep, take)[:5])
 
     def move(self, keep: float, take: float, score: Score) -> DualSums:
         """Go where `score` has been."""
@@ -113,21 +108,19 @@ class _Score(NamedTuple):
 
     def work(self, thread: int, start: int, stop: int) -> None:
         loss, fields = self.loss, self.fields
-        value = curved = outward = outward_bend = onward = onward_bend = promise = zero(fields)
+        value = curved = pull = bend = promise = zero(fields)
         for i in range(start, stop):
             target, share = load(fields, _TARGET, i), load(fields, _SHARE, i)
             old, goal = load(fields, _MARGIN, i), load(fields, _GOAL, i)
-            margin, way = self.keep * old + self.take * goal, goal - old
+            margin = self.keep * old + self.take * goal
             slope = loss.slope(margin, target)
-            force, bend = share * slope, share * loss.bend(margin, slope, target)
+            curvature = share * loss.bend(margin, slope, target)
             value += share * loss.value(margin, target)
-            curved += bend
-            outward += force * margin
-            outward_bend += bend * margin * margin
-            onward += force * way
-            onward_bend += bend * way * way
-            promise += load(fields, _FORCE, i) * way
-        totals = value, curved, outward, outward_bend, onward, onward_bend, promise
+            curved += curvature
+            pull += share * slope * margin
+            bend += curvature * margin * margin
+            promise += load(fields, _FORCE, i) * (goal - old)
+        totals = value, curved, pull, bend, promise
         for k in range(len(totals)):
             add(self.totals, thread, k, lane_sum(totals[k]))
 
