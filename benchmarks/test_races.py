@@ -27,7 +27,9 @@ GROUPS = {
     "small set-aside": dict.fromkeys(["Last.fm", "WDBC"], ("log_loss", GRID))
     | {"Pubmed": ("squared_hinge", GRID), "diabetes": QUANTITY},
     "large real": dict.fromkeys(["IMDB", "flights", "RCV1"], TWO)
-    | {"CLINC150": MANY, "WordNet": ("squared_hinge", AT_ONE | SOFTMAX)}
+    # Under the weakest L1 its classes are separable, and one of our fits takes about a minute.
+    | {"CLINC150": (MANY[0], {name: MANY[1][name] for name in MANY[1] if name != "L1, C = 100"})}
+    | {"WordNet": ("squared_hinge", AT_ONE | SOFTMAX)}
     # Its raw counts want a strong penalty. With a weaker one every solver takes many seconds.
     | {"news20": ("squared_hinge", {name: GRID[name] for name in GRID if "0.01" in name})},
     "small real": dict.fromkeys(["sample", *corpora.TWO_CLASSES, "yeast"], TWO)

@@ -10,6 +10,7 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 
 import hogwild
 from hogwild.data import columns, validation
+from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.descent import blocks, few, wide
 from hogwild.linear.solvers.descent.lasso import Lasso
 from hogwild.linear.solvers.newton import products
@@ -170,3 +171,14 @@ def test_huber_loss_far_beyond_its_corner_is_not_slow(text):
     model = estimator("huber", penalty="l1", alpha=3e-5, tol=1e-2, max_iter=40).fit(X, y)
     assert model.solver_ == "cd"
     assert model.gap_ <= 1e-2
+
+
+def test_many_classes_are_not_charged_for_each_other(monkeypatch):
+    """The budget allows each about 200 passes of its own, and no solver comes after."""
+    X, y = small(400, 1500, n_classes=12)
+    X = X.multiply(np.random.default_rng(0).random(X.shape) < 0.03).tocsr()
+    budget = 12 * 200 * validation.as_matrix(X, 1).cost
+    monkeypatch.setattr(choice, "_sure_solver", lambda *_: (budget, None))
+    monkeypatch.setattr(choice, "_usual_cost", lambda _: 0.0)
+    model = estimator("squared_hinge", penalty="l1", alpha=3e-3).fit(X, y)
+    assert model.gap_ <= 1e-3

@@ -28,6 +28,11 @@ class LinearSolver(Solver):
         return None
 
     @property
+    def pass_cost(self) -> float:
+        """Of one of the passes that `work` counts, in visits to a non-zero."""
+        return self.problem.row_cost * self.problem.n_rows
+
+    @property
     def is_stuck(self) -> bool:
         """Whether more epochs would change nothing."""
         return False

@@ -42,6 +42,10 @@ class ByOutput(LinearSolver):
         return self._solvers[0].plan
 
     @property
+    def pass_cost(self) -> float:
+        return self._solvers[0].pass_cost
+
+    @property
     def is_stuck(self) -> bool:
         return all(solver.is_stuck for solver in self._unfinished)
 

@@ -134,7 +134,8 @@ def _sure_solver(problem: Problem, tol: float | None, cheap: float) -> tuple[flo
 
 def _usual_cost(problem: Problem) -> float:
     """Of a fit by a solver for wide data."""
-    return _USUAL_EPOCHS * cost_of_epochs(problem, 1, 1) * (_L1_EPOCHS if problem.l1 else 1)
+    epoch = cost_of_epochs(problem.row_cost * problem.n_rows, 1, 1)
+    return _USUAL_EPOCHS * epoch * (_L1_EPOCHS if problem.l1 else 1)
 
 
 def lazy_blocks(problem: Problem, layout: Layout) -> Callable[[], blocks.Blocks]:

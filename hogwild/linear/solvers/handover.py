@@ -6,7 +6,6 @@ import numpy as np
 
 from hogwild.engine.loop import Reading
 from hogwild.engine.plan import Plan
-from hogwild.linear.objective import Problem
 from hogwild.linear.solvers.base import LinearSolver
 
 _EPOCH_OVERHEAD = 200_000  # in visits to a non-zero
@@ -15,8 +14,8 @@ _LAST_EPOCH = 500  # so that the second gets its turn within the default `max_it
 Continuation = Callable[[np.ndarray | None], LinearSolver]  # from a model to start at
 
 
-def cost_of_epochs(problem: Problem, epochs: int, passes: float) -> float:
-    return 2 * passes * problem.row_cost * problem.n_rows + epochs * _EPOCH_OVERHEAD
+def cost_of_epochs(pass_cost: float, epochs: int, passes: float) -> float:
+    return 2 * passes * pass_cost + epochs * _EPOCH_OVERHEAD
 
 
 class Handover(LinearSolver):
@@ -28,7 +27,7 @@ class Handover(LinearSolver):
         self._epochs, self._earlier = 0, (0.0, 0)
 
     def epoch(self) -> bool:
-        spent = cost_of_epochs(self.problem, self._epochs, self.work[0])
+        spent = cost_of_epochs(self._solver.pass_cost, self._epochs, self.work[0])
         is_over = spent > self._budget or self._epochs == _LAST_EPOCH or self._solver.is_stuck
         if self._second and is_over:
             self._earlier = self.work
