@@ -173,12 +173,10 @@ def test_huber_loss_far_beyond_its_corner_is_not_slow(text):
     assert model.gap_ <= 1e-2
 
 
-def test_many_classes_are_not_charged_for_each_other(monkeypatch):
-    """The budget allows each about 200 passes of its own, and no solver comes after."""
-    X, y = small(400, 1500, n_classes=12)
-    X = X.multiply(np.random.default_rng(0).random(X.shape) < 0.03).tocsr()
-    budget = 12 * 200 * validation.as_matrix(X, 1).cost
+def test_many_classes_are_not_charged_for_each_other(monkeypatch, text):
+    """The budget has room for 60 passes of each class, and no solver comes after."""
+    X, y = text[0][:2000], np.arange(2000) % 40
+    budget = 40 * 60 * validation.as_matrix(X, 1).cost
     monkeypatch.setattr(choice, "_sure_solver", lambda *_: (budget, None))
     monkeypatch.setattr(choice, "_usual_cost", lambda _: 0.0)
-    model = estimator("squared_hinge", penalty="l1", alpha=3e-3).fit(X, y)
-    assert model.gap_ <= 1e-3
+    assert estimator("squared_hinge", penalty="l1", alpha=1e-3).fit(X, y).gap_ <= 1e-3

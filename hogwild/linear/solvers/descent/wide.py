@@ -25,7 +25,6 @@ from hogwild.linear.solvers.descent.rows import Rows
 from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
 from hogwild.linear.solvers.newton import products
 
-_STALE = 0.1  # the change in the rows' curvatures that is worth a new Hessian
 _SETTLED = 0.6  # of tol: repairs that fail against epochs that were not needed
 _MARGIN = 0.15  # of tol: what a repair may lose on each side of l1
 _MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
@@ -81,6 +80,7 @@ class WideDescent(Descent):
         self._epochs, before = self._epochs + 1, self._objective
         if self._approach(self._take_turns()) < 1:
             self._streak, self._wanted = 0, 2 * self._wanted  # the sample may have misled
+            self._step[:] = 0
         pulls = self._take_stock()
         if self._needs_repair(pulls, before - self._objective):
             self._repair(pulls)
@@ -157,10 +157,13 @@ class WideDescent(Descent):
         return self._streak / (self._streak + 3)
 
     def _lasso_for(self, curvatures: np.ndarray) -> Lasso:
-        """The core's problem, with a Hessian from a sample of the rows."""
+        """The core's problem, with a Hessian from a sample of the rows.
+
+        An older one will not do: a column that was flat then would now overshoot without bound.
+        """
         problem, n_rows = self.problem, self.problem.n_rows
         wanted, total = int(min(self._wanted, n_rows)), curvatures.sum()
-        if wanted == self._n_sampled and np.abs(curvatures - self._bent).sum() <= _STALE * total:
+        if wanted == self._n_sampled and np.array_equal(curvatures, self._bent):
             return self._lasso
         self._n_sampled, self._bent = wanted, curvatures.copy()
         diagonal = self._l2 + 1e-150
