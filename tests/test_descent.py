@@ -13,6 +13,7 @@ from hogwild.data import columns, validation
 from hogwild.linear.solvers import choice
 from hogwild.linear.solvers.descent import blocks, few, wide
 from hogwild.linear.solvers.descent.lasso import Lasso
+from hogwild.linear.solvers.handover import cost_of_epochs
 from hogwild.linear.solvers.newton import products
 from tests.support import data_for, estimator, objective, optimum, small
 
@@ -174,9 +175,11 @@ def test_huber_loss_far_beyond_its_corner_is_not_slow(text):
 
 
 def test_many_classes_are_not_charged_for_each_other(monkeypatch, text):
-    """The budget has room for 60 passes of each class, and no solver comes after."""
+    """With twice the budget that its passes need, the fit never asks for another solver."""
     X, y = text[0][:2000], np.arange(2000) % 40
-    budget = 40 * 60 * validation.as_matrix(X, 1).cost
-    monkeypatch.setattr(choice, "_sure_solver", lambda *_: (budget, None))
     monkeypatch.setattr(choice, "_usual_cost", lambda _: 0.0)
-    assert estimator("squared_hinge", penalty="l1", alpha=1e-3).fit(X, y).gap_ <= 1e-3
+    monkeypatch.setattr(choice, "_sure_solver", lambda *_: (np.inf, None))
+    model = estimator("squared_hinge", penalty="l1", alpha=1e-4, n_jobs=1).fit(X, y)
+    needed = cost_of_epochs(validation.as_matrix(X, 1).cost, model.n_iter_, model.n_passes_)
+    monkeypatch.setattr(choice, "_sure_solver", lambda *_: (2 * needed / choice._L1_PATIENCE, None))
+    assert clone(model).fit(X, y).n_passes_ == model.n_passes_
