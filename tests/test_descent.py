@@ -181,5 +181,6 @@ def test_many_classes_are_not_charged_for_each_other(monkeypatch, text):
     monkeypatch.setattr(choice, "_sure_solver", lambda *_: (np.inf, None))
     model = estimator("squared_hinge", penalty="l1", alpha=1e-4, n_jobs=1).fit(X, y)
     needed = cost_of_epochs(validation.as_matrix(X, 1).cost, model.n_iter_, model.n_passes_)
-    monkeypatch.setattr(choice, "_sure_solver", lambda *_: (2 * needed / choice._L1_PATIENCE, None))
+    budget = 2 * needed / choice._L1_PATIENCE
+    monkeypatch.setattr(choice, "_sure_solver", lambda *_: (budget, pytest.fail))
     assert clone(model).fit(X, y).n_passes_ == model.n_passes_
