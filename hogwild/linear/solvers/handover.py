@@ -27,13 +27,15 @@ class Handover(LinearSolver):
         self._epochs, self._earlier = 0, (0.0, 0)
 
     def epoch(self) -> bool:
-        spent = cost_of_epochs(self._solver.pass_cost, self._epochs, self.work[0])
-        is_over = spent > self._budget or self._epochs == _LAST_EPOCH or self._solver.is_stuck
-        if self._second and is_over:
+        if self._second and self._is_over():
             self._earlier = self.work
             self._solver, self._second = self._second(self.model), None
         self._epochs += 1
         return self._solver.epoch()
+
+    def _is_over(self) -> bool:
+        spent = cost_of_epochs(self._solver.pass_cost, self._epochs, self.work[0])
+        return spent > self._budget or self._epochs == _LAST_EPOCH or self._solver.is_stuck
 
     def undo(self) -> None:
         self._solver.undo()

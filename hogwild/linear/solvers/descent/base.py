@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.engine.loop import Reading
+from hogwild.linear import certificate
 from hogwild.linear.objective import Problem
 from hogwild.linear.solvers.base import LinearSolver, reading
 from hogwild.linear.solvers.descent.rows import Rows, Score
@@ -119,8 +120,9 @@ class Descent(LinearSolver):
 
     def _balancing(self) -> list[float]:
         """The factors on the positive and the negative duals that make them sum to 0."""
-        masses, balanced = self._duals[:2], self.problem.fit_intercept
-        return [min(masses) / mass if balanced and mass else 1.0 for mass in masses]
+        if not self.problem.fit_intercept:
+            return [1.0, 1.0]
+        return certificate.by_sign(np.array([self._duals.positive, self._duals.negative])).tolist()
 
     def _certify(self) -> tuple[Reading, np.ndarray]:
         """From the rows' duals, as certificate.py explains. Also their pull on each weight."""

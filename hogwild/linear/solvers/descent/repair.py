@@ -11,52 +11,50 @@ for a bound just inside l1. Each row gives way in proportion to its curvature.
 
 import numpy as np
 
+from hogwild.linear.objective import Problem
 from hogwild.linear.solvers.descent.blocks import Blocks
 
 _LINE_STEPS = 4  # of Newton's method, on a piecewise quadratic
 
 
-class Repair:
-    """Among the core, the intercept, and those of the tail's columns that are `near` the bound."""
+def find_shift(
+    problem: Problem,
+    blocks: Blocks,
+    near: np.ndarray,
+    curvatures: np.ndarray,
+    pulls: np.ndarray,
+    diagonal: np.ndarray,
+    bound: float,
+    enough: float,
+    limit: int,
+) -> tuple[np.ndarray, int]:
+    """How far to move each row's margin so that no pull is above `enough`, and the steps.
 
-    def __init__(
-        self,
-        blocks: Blocks,
-        near: np.ndarray,
-        curvatures: np.ndarray,
-        balanced: bool,
-        n_threads: int,
-    ) -> None:
-        self._blocks, self._near, self._n_threads = blocks, near, n_threads
-        self._curvatures = curvatures
-        self._centring = curvatures * (balanced / (curvatures.sum() + 1e-300))
-
-    def run(
-        self, pulls: np.ndarray, diagonal: np.ndarray, bound: float, enough: float, limit: int
-    ) -> tuple[np.ndarray, int]:
-        """How far to move each row's margin so that no pull is above `enough`, and the steps."""
-        blocks, curvatures = self._blocks, self._curvatures
-        places, weights = blocks.places(self._near), np.zeros(len(pulls))
-        pulls = pulls[places]
-        shift, direction, steepest, last = np.zeros((4, len(curvatures)))
-        last_size = np.inf
-        for n_steps in range(limit):
-            if not np.abs(pulls).max() > enough:
-                return shift, n_steps
-            weights[places] = _excess(pulls, bound) / diagonal
-            steepest, last = last, steepest
-            blocks.times_into(steepest, weights, self._n_threads)
-            steepest -= self._centring @ steepest
-            forces = curvatures * steepest
-            size = forces @ steepest
-            direction *= max((size - forces @ last) / last_size, 0.0)  # Polak and Ribière's rule
-            direction += steepest
-            relief = blocks.pulls(curvatures * direction, self._near, self._n_threads)
-            relief[blocks.core.n_columns] = 0
-            step, last_size = _line_search(pulls, relief, diagonal, bound), size + 1e-300
-            pulls -= step * relief
-            shift += step * direction
-        return shift, limit
+    Only the core, the intercept, and the tail's columns that are `near` the bound count.
+    """
+    n_threads = problem.n_threads
+    centring = curvatures * (problem.fit_intercept / (curvatures.sum() + 1e-300))
+    places, weights = blocks.places(near), np.zeros(len(pulls))
+    pulls = pulls[places]
+    shift, direction, steepest, last = np.zeros((4, len(curvatures)))
+    last_size = np.inf
+    for n_steps in range(limit):
+        if not np.abs(pulls).max() > enough:
+            return shift, n_steps
+        weights[places] = _excess(pulls, bound) / diagonal
+        steepest, last = last, steepest
+        blocks.times_into(steepest, weights, n_threads)
+        steepest -= centring @ steepest
+        forces = curvatures * steepest
+        size = forces @ steepest
+        direction *= max((size - forces @ last) / last_size, 0.0)  # Polak and Ribière's rule
+        direction += steepest
+        relief = blocks.pulls(curvatures * direction, near, n_threads)
+        relief[blocks.core.n_columns] = 0
+        step, last_size = _line_search(pulls, relief, diagonal, bound), size + 1e-300
+        pulls -= step * relief
+        shift += step * direction
+    return shift, limit
 
 
 def _excess(pulls: np.ndarray, bound: float) -> np.ndarray:

@@ -20,7 +20,7 @@ from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.solvers.descent.base import NEAR, Descent
 from hogwild.linear.solvers.descent.blocks import Blocks
 from hogwild.linear.solvers.descent.lasso import RIDGE, Lasso
-from hogwild.linear.solvers.descent.repair import Repair
+from hogwild.linear.solvers.descent.repair import find_shift
 from hogwild.linear.solvers.descent.rows import Rows
 from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
 from hogwild.linear.solvers.newton import products
@@ -106,9 +106,10 @@ class WideDescent(Descent):
             rows.goals[:] = 0
             rows.shift(*self._balancing())
             on_tail = blocks.on_tail(rows.result, near, problem.n_threads, squared=True)
-            repair = Repair(blocks, near, rows.result, problem.fit_intercept, problem.n_threads)
             diagonal = np.concatenate([self._diagonal, on_tail]) + 1e-150
-            rows.goals[:], n_steps = repair.run(pulls, diagonal, bound, enough, limit)
+            rows.goals[:], n_steps = find_shift(
+                problem, blocks, near, rows.result, pulls, diagonal, bound, enough, limit
+            )
             self._duals = rows.shift(1.0, 1.0)
             self._repairs += n_steps + 1
             self._passes += n_steps
