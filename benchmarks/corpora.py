@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from joblib import Memory
 from scipy import sparse
-from sklearn.datasets import fetch_rcv1, load_breast_cancer, load_diabetes
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.datasets import fetch_rcv1, load_breast_cancer, load_diabetes, load_digits
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import hogwild
@@ -88,10 +88,37 @@ def wordnet_halves():
     return X, np.where(y < 22, 1, -1)
 
 
-def jester():
-    """Whether a user likes a joke, from the two of them, one-hot."""
-    pairs, scores = ratings("jester")
-    return OneHotEncoder(dtype=np.float32).fit_transform(pairs), np.where(scores > 0, 1, -1)
+def imdb_letters():
+    """The runs of three letters within the words of every other review."""
+    X, y = _tfidf("imdb.test", analyzer="char_wb", ngram_range=(3, 3))
+    return X[::2], 2 * y[::2] - 1
+
+
+def departures():
+    """Whether a flight leaves late, from one-hot pairs of facts. Rows are in order of time."""
+    table = pd.read_csv(locate("tables/flights.csv.xz")).dropna(subset="dep_delay")
+    fields = "month day origin", "month hour", "carrier dest", "origin hour", "dest month"
+    fields += "carrier flight", "carrier month", "sched_dep_time", "tailnum", "dest hour"
+    codes = np.column_stack([table.groupby(field.split()).ngroup() for field in fields])
+    X = OneHotEncoder(dtype=np.float32).fit_transform(codes)
+    return X, np.where(table["dep_delay"] > 0, 1, -1)
+
+
+def news20_halves():
+    """Tf-idf, and whether the group is among the first ten."""
+    X, y = news20()
+    return TfidfTransformer(sublinear_tf=True).fit_transform(X), np.where(y <= 10, 1, -1)
+
+
+def clinc150_halves():
+    X, y = _tfidf("clinc150.test")
+    return X, np.where(y % 2, 1, -1)
+
+
+def likes(name, above):
+    """Whether a user rates an item highly, from the two of them, one-hot."""
+    pairs, scores = ratings(name)
+    return OneHotEncoder(dtype=np.float32).fit_transform(pairs), np.where(scores > above, 1, -1)
 
 
 def lastfm():
@@ -102,10 +129,16 @@ def lastfm():
     return plays[:, ~is_top], 2 * plays[:, is_top].getnnz(axis=1) - 1
 
 
-def pubmed():
+def papers(name):
     """A paper's class, from the papers that it is linked to."""
-    adjacency, _, classes = citations("pubmed")
+    adjacency, _, classes = citations(name)
     return sparse.csr_matrix(adjacency, dtype=np.float32), classes
+
+
+def digits():
+    """Whether a digit is odd, from its unscaled pixels."""
+    X, y = load_digits(return_X_y=True)
+    return sparse.csr_matrix(X), np.where(y % 2, 1, -1)
 
 
 def wdbc():

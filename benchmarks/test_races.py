@@ -15,25 +15,27 @@ GRID = {
 HINGE = {"hinge": {"loss": "hinge"}}
 SQUARED = {"squared, no intercept": {"loss": "squared_error", "intercept": False}}
 SOFTMAX = {"softmax": {"loss": "log_loss"}}
+PLAIN = "log_loss", GRID
 TWO = "log_loss", GRID | HINGE | SQUARED
 MANY = "squared_hinge", GRID | SOFTMAX
 QUANTITY = "squared_error", GRID
 AT_ONE = {name: GRID[name] for name in ("L2, C = 1", "L1, C = 1")}
 GROUPS = {
     # Never fit these while you work on a solver. Once you have, move them to the groups below.
-    "large set-aside": dict.fromkeys(
-        ["IMDB's test half", "WordNet in two", "Jester"], ("log_loss", GRID)
-    ),
-    "small set-aside": dict.fromkeys(["Last.fm", "WDBC"], ("log_loss", GRID))
-    | {"Pubmed": ("squared_hinge", GRID), "diabetes": QUANTITY},
+    "large set-aside": dict.fromkeys(["IMDB's letters", "departures", "news20 in two"], PLAIN),
+    "small set-aside": dict.fromkeys(["CLINC150 in two", "FilmTrust", "digits"], PLAIN)
+    | {"Cora": ("squared_hinge", GRID)},
     "large real": dict.fromkeys(["IMDB", "flights", "RCV1"], TWO)
+    | dict.fromkeys(["IMDB's test half", "WordNet in two", "Jester"], PLAIN)
     # Under the weakest L1 its classes are separable, and one of our fits takes about a minute.
     | {"CLINC150": (MANY[0], {name: MANY[1][name] for name in MANY[1] if name != "L1, C = 100"})}
     | {"WordNet": ("squared_hinge", AT_ONE | SOFTMAX)}
     # Its raw counts want a strong penalty. With a weaker one every solver takes many seconds.
     | {"news20": ("squared_hinge", {name: GRID[name] for name in GRID if "0.01" in name})},
     "small real": dict.fromkeys(["sample", *corpora.TWO_CLASSES, "yeast"], TWO)
-    | {"dna": MANY, "housing": QUANTITY, "abalone": QUANTITY},
+    | dict.fromkeys(["Last.fm", "WDBC"], PLAIN)
+    | {"dna": MANY, "Pubmed": ("squared_hinge", GRID)}
+    | dict.fromkeys(["housing", "abalone", "diabetes"], QUANTITY),
     "generated": {
         "text-like": ("log_loss", AT_ONE | HINGE | SQUARED),
         "count-like": ("log_loss", AT_ONE),
