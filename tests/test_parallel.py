@@ -75,10 +75,7 @@ def test_simulated_collisions_lose_shared_writes_only():
 @pytest.mark.parametrize("n_terms", [1, 17, 5000, 70_001])
 def test_orders_visit_every_term_once(n_terms):
     parts = order.split(order.shuffled(n_terms, np.random.default_rng(0)), 7)
-    places = [(part, np.arange(part.length)) for part in parts]
-    terms = [
-        part.blocks[at >> part.shift] << part.shift | at % (1 << part.shift) for part, at in places
-    ]
+    terms = [order.listed(part) for part in parts]
     np.testing.assert_array_equal(np.sort(np.concatenate(terms)), np.arange(n_terms))
 
 

@@ -151,8 +151,9 @@ def _sample(matrix: Matrix) -> np.ndarray:
     size = int(max(_SAMPLED_SHARE * matrix.n_rows, least))
     if size >= matrix.n_rows:
         return columns.EVERY_ROW
-    rows = order.sample(matrix.n_rows, size, np.random.default_rng(0))
-    return order.listed(rows) if rows.length < matrix.n_rows else columns.EVERY_ROW
+    # Single rows: blocks of sorted data would show some columns many times over, and miss the rest.
+    rows = order.sample(matrix.n_rows, size, np.random.default_rng(0), max_shift=0)
+    return rows.blocks if rows.length < matrix.n_rows else columns.EVERY_ROW
 
 
 def workload(matrix: Matrix, share: np.ndarray, width: int = 1, floats: int = 0) -> Workload:
