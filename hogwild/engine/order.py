@@ -104,7 +104,9 @@ def split(order: Order, n_parts: int) -> list[Order]:
     ]
 
 
-def sample(n_terms: int, size: int, rng: np.random.Generator, max_shift: int = _SHORT_SHIFT) -> Order:
+def sample(
+    n_terms: int, size: int, rng: np.random.Generator, max_shift: int = _SHORT_SHIFT
+) -> Order:
     """About `size` distinct terms: a random block from each of equal stretches of the data."""
     if 2 * size > n_terms:
         return in_sequence(n_terms)

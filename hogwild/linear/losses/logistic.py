@@ -23,6 +23,7 @@ from hogwild.kernels.lanes import (
 from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN, RAREST, SPARE, Loss, clip, entropy
 
 _RATE = MARGIN  # softmax has spent the margins by the time it sets its rates
+_LEAST_BEND = 1 / 16
 _STIFF = 1.0  # below this, Newton's step is near enough exact to save a logarithm
 _FLATTEST = 1 / 16  # bounds a secant that cancellation has spoilt
 # Rates that were set for goals this many times smaller would overshoot, so they are set again.
@@ -64,6 +65,10 @@ class Logistic(Loss):
 
     def curvature(self, slope: Value, target: Value) -> Value:
         return abs(slope) - slope * slope
+
+    def bend(self, margin: Value, slope: Value, target: Value) -> Value:
+        """Far on the wrong side the loss is straight, and a step would have no bound."""
+        return maximum(self.curvature(slope, target), _LEAST_BEND * abs(slope))
 
     @property
     def flattens(self) -> bool:

@@ -31,7 +31,7 @@ from hogwild.linear.solvers.newton.design import Design
 from hogwild.linear.solvers.newton.solver import Newton
 from hogwild.linear.solvers.newton.wide import WideDesign
 from hogwild.linear.solvers.sdca import precision
-from hogwild.linear.solvers.sdca.solver import Sdca
+from hogwild.linear.solvers.sdca.solver import Opening, Sdca
 from hogwild.linear.solvers.sgd import Schedule, Sgd
 
 SOLVERS = ("auto", "newton", "sdca", "sgd", "gd")
@@ -40,6 +40,7 @@ _L1_EPOCHS = 4  # times as many, under L1
 # Of Newton's cost, for SDCA and for wide descent: time lost where they are slow, against where they
 # were nearly done.
 _PATIENCE, _L1_PATIENCE = 0.5, 2.0
+_CROWDED = 2 / 3  # of the non-zeros. With fewer in play, descent's epochs are much the cheaper
 _MAX_COPIED = 1 << 28  # non-zeros. Wide descent copies X, and SDCA does not
 
 
@@ -66,12 +67,13 @@ def choose(
     """Fits of one X can share `by_column`, from `lazy_blocks`."""
     tol = request.tol
     # Sums that threads share vary in their last bits, so a plan of one thread holds for them too.
-    stepped = problem if layout.plan.n_threads > 1 else replace(problem, n_threads=1)
+    n_threads = problem.n_threads if layout.plan.n_threads > 1 else 1
+    stepped = replace(problem, n_threads=n_threads)
     problem = replace(problem, n_threads=threads_for(problem.matrix.cost, problem.n_threads))
 
-    def sdca(one: Problem, start: np.ndarray | None) -> LinearSolver:
-        dtype = precision.initial(one, layout.columns, tol)
-        return Sdca(one, layout.columns, layout.plan, rng, start, dtype, tol, duals=duals)
+    def sdca(one: Problem, start: np.ndarray | None, kind: type[Sdca] = Sdca) -> LinearSolver:
+        one, dtype = replace(one, n_threads=n_threads), precision.initial(one, layout.columns, tol)
+        return kind(one, layout.columns, layout.plan, rng, start, dtype, tol, duals=duals)
 
     def dual() -> LinearSolver:
         # Targets may differ in scale, so one stiffness would not suit them all.
@@ -81,8 +83,15 @@ def choose(
     def wide(one: Problem, start: np.ndarray | None) -> LinearSolver:
         return WideDescent(one, start, parts(), layout.plan, rng, tol or 0.0)
 
+    def opened(one: Problem, start: np.ndarray | None) -> LinearSolver:
+        if start is not None:
+            return wide(one, start)
+        return Handover(sdca(one, None, Opening), _usual_cost(one), functools.partial(wide, one))
+
     def few_then_wide(one: Problem, start: np.ndarray | None) -> LinearSolver:
         few = FewColumnsDescent(one, start, _usual_cost(one))
+        if few.is_stuck and few.share_in_play(layout.columns) > _CROWDED:
+            return opened(one, start)
         return Handover(few, math.inf, functools.partial(wide, one))
 
     if request.solver == "gd":
@@ -102,7 +111,7 @@ def choose(
         budget = math.inf
     if problem.l1 and _can_descend(problem) and len(problem.matrix.values) <= _MAX_COPIED:
         parts = by_column or lazy_blocks(problem, layout)
-        first = each_output(problem, start, tol, wide if for_threads else few_then_wide)
+        first = each_output(problem, start, tol, opened if for_threads else few_then_wide)
         return Handover(first, _L1_PATIENCE * budget, sure)
     if math.isinf(budget):
         return dual()

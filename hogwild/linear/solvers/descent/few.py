@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.data import validation
+from hogwild.data.columns import Columns
 from hogwild.data.matrix import Matrix
 from hogwild.kernels import threads
 from hogwild.kernels.jit import compiled
@@ -25,6 +26,7 @@ class FewColumnsDescent(NarrowDescent):
     def __init__(self, problem: Problem, start: np.ndarray | None, budget: float) -> None:
         self._budget, self._has_outgrown = budget, False
         super().__init__(problem, start, None)
+        self._ready: np.ndarray | None = self._survey()
 
     @property
     def is_stuck(self) -> bool:
@@ -33,28 +35,46 @@ class FewColumnsDescent(NarrowDescent):
     def expected_gap(self) -> float:
         return math.inf if self._has_outgrown else super().expected_gap()
 
-    def _step(self, pulls: np.ndarray) -> None:
+    def share_in_play(self, columns: Columns) -> float:
+        """Of the non-zeros."""
+        return float(columns.share[self._in_play[:-1]].sum() / (columns.share.sum() + 1e-300))
+
+    def epoch(self) -> bool:
+        if not self.is_stuck:
+            pulls, self._ready = self._survey() if self._ready is None else self._ready, None
+            if not self._has_outgrown:
+                self._step(pulls)
+        return True
+
+    def _survey(self) -> np.ndarray:
+        """Bring in the columns that want a weight, and return the pulls."""
+        pulls = self._pulls(self._rows.forces)
         urges, l1 = np.abs(pulls), self.problem.l1
         urges[self._weights != 0] = urges[-1] = np.inf
-        in_play = np.flatnonzero(urges > NEAR * l1)
+        in_play = self._in_play = np.flatnonzero(urges > NEAR * l1)
         places = self._part.places if self._part else in_play[:0]
         is_left_out = np.count_nonzero(urges > l1) > np.count_nonzero(urges[places] > l1)
         if is_left_out or 2 * len(in_play) < len(places):
-            self._choose(in_play, urges[in_play])
-        if not self._has_outgrown:
-            super()._step(pulls)
+            self._has_outgrown = not self._choose(in_play, urges[in_play])
+        return pulls
 
-    def _choose(self, in_play: np.ndarray, urges: np.ndarray) -> None:
-        """The weights that are not 0, and as many again of those that are pulled hardest."""
+    def _choose(self, in_play: np.ndarray, urges: np.ndarray) -> bool:
+        """The weights that are not 0, and as many again of those that are pulled hardest.
+
+        Says whether the budget allows them.
+        """
         problem, n_used = self.problem, int(np.isinf(urges).sum())
-        places = np.sort(in_play[np.argsort(-urges)[: n_used + max(n_used, _FIRST_SIZE)]])
-        size = max(len(places), int(_STAYING * len(in_play)))
-        self._has_outgrown = cost.of_narrow_descent(problem, size, 0.0) > self._budget
-        if not self._has_outgrown:
-            matrix = select(problem.matrix, places[:-1], problem.n_threads)
-            gram = products.Gram(matrix, problem.n_threads)
-            self._has_outgrown = cost.of_narrow_descent(problem, size, gram.cost) > self._budget
-            self._part, self._rows.bends[:] = Part.of(problem, gram, places), self._rows.curvatures
+        count = min(n_used + max(n_used, _FIRST_SIZE), len(in_play))
+        size = max(count, int(_STAYING * len(in_play)))
+        if cost.of_narrow_descent(problem, size, 0.0) > self._budget:
+            return False
+        places = np.sort(in_play[np.argsort(-urges)[:count]])
+        matrix = select(problem.matrix, places[:-1], problem.n_threads)
+        gram = products.Gram(matrix, problem.n_threads)
+        if cost.of_narrow_descent(problem, size, gram.cost) > self._budget:
+            return False
+        self._part, self._rows.bends[:] = Part.of(problem, gram, places), self._rows.curvatures
+        return True
 
 
 def select(matrix: Matrix, columns: np.ndarray, n_threads: int) -> Matrix:

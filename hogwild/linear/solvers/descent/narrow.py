@@ -48,7 +48,7 @@ class NarrowDescent(Descent):
     ) -> None:
         self.name = "cd" if problem.l1 else "newton"
         places = np.arange(problem.matrix.n_columns + 1)
-        self._part = gram and Part.of(problem, gram, places)
+        self._part = Part.of(problem, gram, places) if gram else None
         self._steps = self._short_steps = 0
         self._is_damped = False
         in_table = N_GLOBALS + places

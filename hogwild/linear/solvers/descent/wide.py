@@ -26,6 +26,8 @@ from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
 from hogwild.linear.solvers.newton import products
 
 _SETTLED = 0.6  # of tol: repairs that fail against epochs that were not needed
+_STILL_TO_GAIN = 0.2  # of the last epoch's gain
+_FIRST_REPAIR = 40  # steps. One that is cut short has been in vain
 _MARGIN = 0.15  # of tol: what a repair may lose on each side of l1
 _MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
 
@@ -88,20 +90,30 @@ class WideDescent(Descent):
 
     def _needs_repair(self, pulls: np.ndarray, gained: float) -> bool:
         """Whether only pulls that are too strong keep the gap open."""
-        if self.problem.l2 or self.expected_gap() <= self._tol or self._repairs > self._passes / 4:
+        if (
+            self.problem.l2
+            or self.expected_gap() <= self._tol
+            or self._allowance < 2 * self._repairs
+        ):
             return False
         too_weak = np.maximum(self.problem.l1 - np.sign(self._weights) * pulls, 0)
         too_weak[self._intercept] = 0
-        return too_weak @ np.abs(self._weights) + gained < _SETTLED * self._tol * self._objective
+        left = too_weak @ np.abs(self._weights) + _STILL_TO_GAIN * gained
+        return left < _SETTLED * self._tol * self._objective
+
+    @property
+    def _allowance(self) -> int:
+        """The steps that a repair may take, which would double the work so far."""
+        return int(self._passes) + _FIRST_REPAIR - 2 * self._repairs
 
     def _repair(self, pulls: np.ndarray) -> None:
-        """In rounds, as duals may meet the ends of their range. It may double the work so far."""
+        """In rounds, as duals may meet the ends of their range."""
         problem, rows, blocks = self.problem, self._rows, self._blocks
         share = self._penalty.l1 / self._objective + 1e-300  # of the objective
         inside = min(_MARGIN * self._tol / share, 0.5)
         outside = min(_MARGIN * self._tol / share, (_MARGIN * self._tol) ** 0.5)
         bound, enough = problem.l1 * (1 - inside), problem.l1 * (1 + outside)
-        while np.abs(pulls).max() > enough and (limit := int(self._passes) - 2 * self._repairs) > 0:
+        while np.abs(pulls).max() > enough and (limit := self._allowance) > 0:
             near = np.flatnonzero(self._near(pulls * problem.l1 / bound))
             rows.goals[:] = 0
             rows.shift(*self._balancing())
@@ -124,11 +136,13 @@ class WideDescent(Descent):
         Each turn starts beyond where the last one ended, in the weights and in the rows' forces.
         """
         problem, rows, blocks, working = self.problem, self._rows, self._blocks, self._working
-        lasso, forces, n_turns = self._lasso_for(rows.bends), self._engine.weights, self._epochs
+        lasso, forces, n_turns = self._lasso_for(rows.bends), self._engine.weights, self._epochs + 1
         moving = blocks.places(working)
         weights = self._weights + self._momentum * self._step
-        self._set_goals(weights)
-        forces[:] = rows.forces - rows.bends * (rows.goals - rows.margins)
+        forces[:] = rows.forces
+        if self._streak:
+            self._set_goals(weights)
+            forces -= rows.bends * (rows.goals - rows.margins)
 
         core, ended, ended_forces = weights[self._core], self._weights[moving], rows.forces.copy()
         rule = ColumnStep(blocks.tail, rows.bends, weights[self._tail], problem.l1, problem.l2)

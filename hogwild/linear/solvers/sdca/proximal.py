@@ -44,7 +44,7 @@ _DRIFT_ROW = 0
 # What the two kernels sum over the columns, for each output.
 ENERGY, MEAN_OF_W, SPREAD, MEAN_OF_RESULT, TRAVEL, PENALTY, ALIGNMENT, CONJUGATE, LARGEST = range(9)
 N_SUMS = 16  # with room to keep threads off each other's cache lines
-_STIFFENING = 3.0  # how fast an L1 weight's κ follows whether it is 0: speed against cycling
+_STIFFENING = 2.0  # how fast an L1 weight's κ follows whether it is 0: speed against cycling
 
 
 class _Columns(NamedTuple):
@@ -196,13 +196,15 @@ def _kappa(
     tilts: np.ndarray | None, columns: _Columns, stiffness: Stiffness, j: int, k: int
 ) -> Value:
     variance = load(columns.variance, j, 0)
-    highest = stiffness.highest * variance
+    lowest, highest = stiffness.lowest * variance, stiffness.highest * variance
+    free = clip(stiffness.root * sqrt(variance), lowest, highest)
     if tilts is None:
-        return clip(stiffness.root * sqrt(variance), stiffness.lowest * variance, highest)
+        return free
     # The tangent alone would let a weight that belongs at 0 roam.
-    last = 1.0 / load(columns.scale, j, k) - columns.l2
+    scale = load(columns.scale, j, k)
+    last = if_positive(scale, 1.0 / scale - columns.l2, _STIFFENING**2 * free)
     moved = last * if_positive(abs(load(columns.previous, j, k)), 1 / _STIFFENING, _STIFFENING)
-    return maximum(minimum(moved, stiffness.resting * variance), highest)
+    return maximum(minimum(moved, stiffness.resting * variance), free)
 
 
 @compiled

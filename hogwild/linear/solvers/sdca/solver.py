@@ -30,6 +30,7 @@ _ROUNDING = {4: 3e-5, 8: 1e-9}  # of the dual objective, by the bytes in a weigh
 _LOST_WRITES = 0.03  # the share of the gap from which rebuilding v, half an epoch's work, pays
 _MAX_LOST = 1 / 32  # the share that one epoch may lose, before v is rebuilt
 _MISLED = 4.0  # a gap this many times its estimate is more than a sample's noise
+_SLOWED = 4e-3  # of the objective: the travel in an epoch at which an opening ends
 
 
 class Sdca(LinearSolver):
@@ -74,7 +75,7 @@ class Sdca(LinearSolver):
         self._row = stiffness.MeanRow(
             float(columns.share.sum()), float(columns.mean_square.sum()), float(variance.max())
         )
-        self._lost, self._estimate = 0.0, math.inf
+        self._lost, self._estimate, self._pace = 0.0, math.inf, math.inf
         if start is not None:
             if duals is None:
                 self.rows.sweep(self.model, derive=True)
@@ -157,6 +158,7 @@ class Sdca(LinearSolver):
         # This sum equals loss + penalty, with far less of the sample's noise.
         objective = self._totals.gain - float(alignment.sum()) + penalty + in_rows
         gap, travel = in_rows + in_columns, float(sums[proximal.TRAVEL].sum())
+        self._pace = travel / (loss + penalty + 1e-300)
         if not problem.l2:  # the rows' part then comes of shrinking duals for the columns' sake
             in_rows, in_columns = rise, travel
         gap = gap / (loss + penalty) if loss + penalty > problem.negligible(0.0) else 0.0
@@ -203,3 +205,11 @@ class Sdca(LinearSolver):
         if self._estimate <= tol < gap and gap > _MISLED * self._estimate:
             self._rebuild()  # lost writes or rounding may have misled the estimate
         return found
+
+
+class Opening(Sdca):
+    """Takes a fit under L1 to near its optimum. A certificate would take it many times as long."""
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._pace < _SLOWED

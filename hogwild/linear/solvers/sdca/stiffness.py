@@ -17,6 +17,7 @@ _PER_COLUMN = 3.0  # over the rows, for each column: a dual step then moves its 
 _HIGHEST = 0.3  # beyond it, the pull of the centre is what limits progress
 _RANGE = 10.0  # how much softer frequent columns may be, which would delay the certificate
 _ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the classic compromise
+_L1_AS_L2 = 0.1  # times a typical entry of X: the L2 that gives weights of a similar size
 _AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the term is barely needed
 _MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
@@ -35,7 +36,7 @@ class MeanRow(NamedTuple):
 class Stiffness(NamedTuple):
     """κⱼ is `root` · √varianceⱼ, kept between `lowest` and `highest` times the variance.
 
-    With L1 it is `highest` times the variance, rising to `resting` while the weight stays at 0.
+    With L1 it rises, up to `resting` times the variance, while the weight stays at 0.
     """
 
     lowest: float
@@ -77,10 +78,11 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
     levels = math.log2(plan.n_threads)  # of the tree of merges, each of which adds to the delay
     staleness = plan.damping * _PER_OVERLAP * levels * plan.overlap / problem.n_rows
     for_threads = float(real.max()) * staleness
+    like_l2 = problem.l2 + _L1_AS_L2 * problem.l1 * math.sqrt(row.square / (row.length + 1e-300))
     stiffness = Stiffness(
         lowest=max(boost * mean * lowest, for_threads),
         highest=max(boost * mean * highest, for_threads),
-        root=boost * _ROOT * math.sqrt(problem.l2 * mean),
+        root=boost * _ROOT * math.sqrt(like_l2 * mean),
         resting=_RESTING * mean,
     )
     return Setting(
