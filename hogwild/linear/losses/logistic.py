@@ -23,7 +23,7 @@ from hogwild.kernels.lanes import (
 from hogwild.linear.losses.base import CURVATURE, DUAL, MARGIN, RAREST, SPARE, Loss, clip, entropy
 
 _RATE = MARGIN  # softmax has spent the margins by the time it sets its rates
-_LEAST_BEND = 1 / 16
+_LEAST_BEND = 0.01  # times the slope
 _STIFF = 1.0  # below this, Newton's step is near enough exact to save a logarithm
 _FLATTEST = 1 / 16  # bounds a secant that cancellation has spoilt
 # Rates that were set for goals this many times smaller would overshoot, so they are set again.
