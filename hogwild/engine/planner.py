@@ -18,7 +18,7 @@ from hogwild.engine.costs import Workload
 from hogwild.engine.plan import MODES, Plan
 from hogwild.kernels import lanes, threads
 
-_WORTH_SHARING = 2_000_000  # visits in a run, below which threads cost more than they save
+_WORTH_SHARING = 1_500_000  # visits in a run, below which threads cost more than they save
 _LAUNCH, _PASSING = 200_000, 4  # the same within a fit: for a run, and for each float of the model
 _SAMPLED_SHARE = 1 / 32  # of the rows: showing every column that needs damping, against its cost
 

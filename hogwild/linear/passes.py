@@ -35,7 +35,7 @@ _GAIN, _POSITIVE, _NEGATIVE = range(3)
 _EMPTY = np.empty(0)
 _VECTOR_COPY = 4  # how much dearer a copy of wide rows is, as it soon outgrows the cache
 # Rows that estimate the gap: the noise of the estimate against a sixteenth of a pass at most.
-_SAMPLED_SHARE, _MIN_SAMPLE, _MAX_SAMPLE = 16, 1024, 16384
+_SAMPLED_SHARE, _MIN_SAMPLE, _MAX_SAMPLE = 16, 256, 16384
 
 
 @compiled

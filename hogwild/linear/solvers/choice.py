@@ -35,8 +35,8 @@ from hogwild.linear.solvers.sdca.solver import Opening, Sdca
 from hogwild.linear.solvers.sgd import Schedule, Sgd
 
 SOLVERS = ("auto", "newton", "sdca", "sgd", "gd")
-_USUAL_EPOCHS = 10  # of SDCA
-_L1_EPOCHS = 4  # times as many, under L1
+_USUAL_EPOCHS = 15  # of SDCA
+_L1_EPOCHS = 3  # times as many, under L1
 # Of Newton's cost, for SDCA and for wide descent: time lost where they are slow, against where they
 # were nearly done.
 _PATIENCE, _L1_PATIENCE = 0.5, 2.0

@@ -9,51 +9,38 @@ not be any model's slopes. So they take conjugate-gradient steps of their own on
 for a bound just inside l1. Each row gives way in proportion to its curvature.
 """
 
-import numpy as np
+from collections.abc import Callable
 
-from hogwild.linear.objective import Problem
-from hogwild.linear.solvers.descent.blocks import Blocks
+import numpy as np
 
 _LINE_STEPS = 4  # of Newton's method, on a piecewise quadratic
 
 
 def find_shift(
-    problem: Problem,
-    blocks: Blocks,
-    near: np.ndarray,
-    curvatures: np.ndarray,
+    relief_of: Callable[[np.ndarray], np.ndarray],
     pulls: np.ndarray,
     diagonal: np.ndarray,
     bound: float,
     enough: float,
     limit: int,
 ) -> tuple[np.ndarray, int]:
-    """How far to move each row's margin so that no pull is above `enough`, and the steps.
+    """The weights whose margins would leave no pull above `enough`, and the steps taken.
 
-    Only the core, the intercept, and the tail's columns that are `near` the bound count.
+    `relief_of` says how far such weights lower the pulls: it multiplies by the Hessian.
     """
-    n_threads = problem.n_threads
-    centring = curvatures * (problem.fit_intercept / (curvatures.sum() + 1e-300))
-    places, weights = blocks.places(near), np.zeros(len(pulls))
-    pulls = pulls[places]
-    shift, direction, steepest, last = np.zeros((4, len(curvatures)))
+    shift, direction, relief, last = np.zeros((4, len(pulls)))
     last_size = np.inf
     for n_steps in range(limit):
         if not np.abs(pulls).max() > enough:
             return shift, n_steps
-        weights[places] = _excess(pulls, bound) / diagonal
-        steepest, last = last, steepest
-        blocks.times_into(steepest, weights, n_threads)
-        steepest -= centring @ steepest
-        forces = curvatures * steepest
-        size = forces @ steepest
-        direction *= max((size - forces @ last) / last_size, 0.0)  # Polak and Ribière's rule
-        direction += steepest
-        relief = blocks.pulls(curvatures * direction, near, n_threads)
-        relief[blocks.core.n_columns] = 0
-        step, last_size = _line_search(pulls, relief, diagonal, bound), size + 1e-300
-        pulls -= step * relief
-        shift += step * direction
+        steepest = _excess(pulls, bound) / diagonal
+        its_relief = relief_of(steepest)
+        size = its_relief @ steepest
+        kept = max((size - its_relief @ last) / last_size, 0.0)  # Polak and Ribière's rule
+        direction, relief = kept * direction + steepest, kept * relief + its_relief
+        step = _line_search(pulls, relief, diagonal, bound)
+        pulls, shift = pulls - step * relief, shift + step * direction
+        last, last_size = steepest, size + 1e-300
     return shift, limit
 
 

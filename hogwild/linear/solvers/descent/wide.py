@@ -90,11 +90,8 @@ class WideDescent(Descent):
 
     def _needs_repair(self, pulls: np.ndarray, gained: float) -> bool:
         """Whether only pulls that are too strong keep the gap open."""
-        if (
-            self.problem.l2
-            or self.expected_gap() <= self._tol
-            or self._allowance < 2 * self._repairs
-        ):
+        is_affordable = self._allowance >= 2 * self._repairs
+        if self.problem.l2 or self.expected_gap() <= self._tol or not is_affordable:
             return False
         too_weak = np.maximum(self.problem.l1 - np.sign(self._weights) * pulls, 0)
         too_weak[self._intercept] = 0
@@ -108,7 +105,7 @@ class WideDescent(Descent):
 
     def _repair(self, pulls: np.ndarray) -> None:
         """In rounds, as duals may meet the ends of their range."""
-        problem, rows, blocks = self.problem, self._rows, self._blocks
+        problem, rows = self.problem, self._rows
         share = self._penalty.l1 / self._objective + 1e-300  # of the objective
         inside = min(_MARGIN * self._tol / share, 0.5)
         outside = min(_MARGIN * self._tol / share, (_MARGIN * self._tol) ** 0.5)
@@ -117,11 +114,7 @@ class WideDescent(Descent):
             near = np.flatnonzero(self._near(pulls * problem.l1 / bound))
             rows.goals[:] = 0
             rows.shift(*self._balancing())
-            on_tail = blocks.on_tail(rows.result, near, problem.n_threads, squared=True)
-            diagonal = np.concatenate([self._diagonal, on_tail]) + 1e-150
-            rows.goals[:], n_steps = find_shift(
-                problem, blocks, near, rows.result, pulls, diagonal, bound, enough, limit
-            )
+            n_steps = self._aim_shift(near, pulls, bound, enough, limit)
             self._duals = rows.shift(1.0, 1.0)
             self._repairs += n_steps + 1
             self._passes += n_steps
@@ -129,6 +122,34 @@ class WideDescent(Descent):
             self._reading = max(self._reading, found, key=lambda each: each.bound)
             if self.expected_gap() <= self._tol:
                 return
+
+    def _aim_shift(
+        self, near: np.ndarray, pulls: np.ndarray, bound: float, enough: float, limit: int
+    ) -> int:
+        """Set the rows' goals, for the core and the tail's columns that are `near` the bound."""
+        rows, blocks, n_threads = self._rows, self._blocks, self.problem.n_threads
+        places, weights, curvatures = blocks.places(near), np.zeros(len(pulls)), rows.result
+        # The intercept follows, so that the duals stay balanced.
+        means = blocks.pulls(curvatures, near, n_threads)
+        means *= self.problem.fit_intercept / (means[self._intercept] + 1e-300)
+
+        def aim(change: np.ndarray) -> None:
+            weights[places] = change
+            weights[self._intercept] = -means @ change
+            self._set_goals(weights)
+
+        def relief_of(change: np.ndarray) -> np.ndarray:
+            aim(change)
+            rows.goals *= curvatures
+            relief = blocks.pulls(rows.goals, near, n_threads)
+            relief[self._intercept] = 0
+            return relief
+
+        on_tail = blocks.on_tail(curvatures, near, n_threads, squared=True)
+        diagonal = np.concatenate([self._diagonal, on_tail]) + 1e-150
+        shift, n_steps = find_shift(relief_of, pulls[places], diagonal, bound, enough, limit)
+        aim(shift)
+        return n_steps
 
     def _take_turns(self) -> np.ndarray:
         """The weights that the quadratic model prefers, roughly.

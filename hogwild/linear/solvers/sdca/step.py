@@ -48,7 +48,8 @@ class DualStep(NamedTuple):
         prefetch(self.residual, coming)
 
     def step(self, row: int, tick: int, weights: Weights, scratch: np.ndarray) -> bool:
-        examples = self.examples
+        examples, one = self.examples, rounded(1.0, scratch)
+        share, least = rounded(examples.share(row), one), rounded(self.least_curvature, one)
         if self.rescaled:
             self.measure(row)
         examples.score(row, weights, scratch)
@@ -58,16 +59,14 @@ class DualStep(NamedTuple):
             square = load(self.square, row, k) + for_intercept + lean * for_drift
             add(scratch, MARGIN, k, lean * weights.get(DRIFT, k))
             store(scratch, DUAL, k, load(self.before, row, k))
-            store(
-                scratch, CURVATURE, k, maximum(examples.share(row) * square, self.least_curvature)
-            )
+            store(scratch, CURVATURE, k, maximum(share * square, least))
         examples.loss.dual_step(scratch, examples.targets, row)
         change = zero(scratch)
         for k in range(width(scratch)):
-            step = examples.share(row) * (load(scratch, DUAL, k) - load(self.before, row, k))
+            step = share * (load(scratch, DUAL, k) - load(self.before, row, k))
             store(self.duals, row, k, load(scratch, DUAL, k))
             store(scratch, _STEP, k, step)
-            pull = load(scratch, _STEP, k) * (1.0 + load(scratch, CURVATURE, k)) * len(self.duals)
+            pull = step * ((one + load(scratch, CURVATURE, k)) * rounded(len(self.duals), one))
             change += pull * pull
         store(self.residual, row, 0, lane_sum(change))
         return lane_sum(change) != 0
