@@ -27,17 +27,15 @@ NEVER = 1e30
 RULES = {
     "a new stiffness as the objective falls": {"control._SHRUNK": NEVER},
     "votes on the stiffness": {"control._VOTES": NEVER},
-    "no votes in the first epochs": {"control._UNTYPICAL": 0},
     "momentum": {"control.Control.momentum": 0.0},
     "the ladder": {"control._EPOCHS_PER_RUNG": NEVER},
     "more steps on rows that move": {"rows._RESTLESS": NEVER, "rows._RESTLESS_AT_KINK": NEVER},
     "softer frequent columns": {"stiffness._RANGE": 1.0},
     "stiffer rare columns": {"stiffness._ROOT": 0.0},
-    "a softer term under strong L2": {"stiffness._AIDED_FROM": 1 / NEVER},
     "no term where L2 will do": {"stiffness._IDLE": 0.0},
     "a cap on the first curvature": {"stiffness._MOST_BENT": NEVER},
     "a softer intercept": {"stiffness._HIGHEST_INTERCEPT": NEVER},
-    "stiffer weights at 0": {"proximal._STIFFENING": 1.0},
+    "stiffer weights at 0": {"stiffness._RESTING": 0.0},
     "stiffness against stale threads": {"stiffness._PER_OVERLAP": 0.0},
 }
 SETS = {
@@ -77,7 +75,7 @@ def problems():
         yield "L2, other C", name, "squared_hinge", 1, {"C": 0.03}
         yield "L1", name, "log_loss", 1, {"penalty": "l1", "alpha": 1e-4, **ALONE}
         yield "L1", name, "squared_error", 1, {"penalty": "elasticnet", "alpha": 1e-3, **ALONE}
-    for name in "text-like", "click-like", "flights":
+    for name in "text-like", "click-like", "flights", "a9a":
         for loss, n_workers in ("hinge", 64), ("log_loss", 64), ("squared_error", 2):
             yield "simulated", name, loss, n_workers, {"C": 1}
     for name in MANY:

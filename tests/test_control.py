@@ -47,10 +47,5 @@ def test_settings(epochs, setting, expected):
     assert getattr(after(epochs), setting) == pytest.approx(expected)
 
 
-def test_the_first_epochs_have_no_vote():
-    first = USUAL._replace(**CRAWLING)
-    assert steer(steer(Control(0.6), first, TOL), first, TOL).boost == 1
-
-
 def test_with_no_tol_an_epoch_is_one_pass():
     assert after([{}] * 99, tol=None).rounds == 1

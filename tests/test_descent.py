@@ -167,6 +167,24 @@ def test_repaired_duals_give_a_true_bound_sooner(monkeypatch, click, loss):
     assert model.gap_ <= 1e-3
 
 
+def test_a_weak_l1_on_classes_that_almost_separate_is_not_slow(monkeypatch, text):
+    X, y = text[0][:4000], text[1][:4000]
+    model = estimator("squared_hinge", penalty="l1", C=30, n_jobs=1).fit(X, y)
+    monkeypatch.setattr(choice, "_CROWDED", np.inf)
+    alone = clone(model).fit(X, y)
+    assert model.n_passes_ < 0.7 * alone.n_passes_
+    assert model.objective_ / (1 + model.gap_) <= objective(alone, X, y)
+    assert objective(model, X, y) <= 1.001 * objective(alone, X, y)
+
+
+@pytest.mark.parametrize("crowded", [0.0, np.inf])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_first_epoch_of_a_wide_fit_takes_a_step(monkeypatch, text, crowded):
+    monkeypatch.setattr(choice, "_CROWDED", crowded)
+    model = estimator("log_loss", penalty="l1", C=10, max_iter=1).fit(*text)
+    assert np.count_nonzero(model.coef_) > 1000
+
+
 def test_huber_loss_far_beyond_its_corner_is_not_slow(text):
     X, y = text[0][:2000], text[1][:2000] + np.random.default_rng(0).standard_t(2, 2000)
     model = estimator("huber", penalty="l1", alpha=3e-5, tol=1e-2, max_iter=40).fit(X, y)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.preprocessing import OneHotEncoder
 
 import hogwild
 from benchmarks import generators
@@ -15,6 +16,7 @@ from hogwild.engine.engine import Engine, new_table
 from hogwild.engine.pairs import Pairs
 from hogwild.engine.plan import Plan
 from hogwild.kernels.jit import compiled
+from hogwild.linear.solvers.sdca.rows import LocalRows
 from tests.support import estimator, objective, run_python
 
 N_TERMS = 200_000
@@ -165,7 +167,7 @@ def test_a_slow_divergence_backs_off(monkeypatch):
     monkeypatch.setattr(planner, "plan_for", lambda *_: stale)
     # Further steps on the rows that move have a shorter period, and would mend it.
     monkeypatch.setattr("hogwild.linear.solvers.sdca.rows._RESTLESS", 0.0)
-    model = estimator("log_loss", alpha=5e-4, fit_intercept=False, max_iter=100)
+    model = estimator("log_loss", alpha=2e-4, fit_intercept=False, max_iter=100)
     model = hogwild.simulate(model, X, y, n_workers=2)
     assert model.plan_.back_offs > 0 and model.gap_ <= 1e-3
 
@@ -209,3 +211,30 @@ def test_many_rare_classes_under_a_strong_penalty():
     y = np.sort(np.random.default_rng(0).integers(100, size=6000))
     model = hogwild.simulate(estimator("squared_hinge", C=0.01, solver="sdca"), X, y, n_workers=2)
     assert model.n_iter_ <= 6 and model.plan_.back_offs == 0
+
+
+@pytest.mark.parametrize("gain", [-np.inf, np.inf, np.nan])
+def test_an_epoch_that_overflows_is_undone(monkeypatch, text, gain):
+    X, y = text[0][:5000], text[1][:5000]
+    ascend, gains = LocalRows.ascend, [gain]
+
+    def overflowing(rows, *arguments):
+        totals = ascend(rows, *arguments)
+        if gains:
+            rows.table[:] = np.inf
+            return totals._replace(gain=gains.pop())
+        return totals
+
+    monkeypatch.setattr(LocalRows, "ascend", overflowing)
+    model = hogwild.simulate(estimator("squared_error"), X, y, n_workers=2)
+    assert model.plan_.back_offs == 1 and model.gap_ <= 1e-3
+
+
+def test_rows_that_are_sorted_by_user_converge_almost_as_fast():
+    rng = np.random.default_rng(0)
+    users, items = np.divmod(np.arange(300_000), 60)
+    margins = rng.normal(size=5000)[users] + rng.normal(size=60)[items]
+    y = np.sign(margins + rng.logistic(size=len(users)))
+    X, mixed = OneHotEncoder().fit_transform(np.c_[users, items]), rng.permutation(len(y))
+    model = estimator("log_loss", C=100, solver="sdca", n_jobs=1)
+    assert model.fit(X, y).n_iter_ <= 2 * model.fit(X[mixed], y[mixed]).n_iter_

@@ -18,7 +18,7 @@ from hogwild.engine.costs import Workload
 from hogwild.engine.plan import MODES, Plan
 from hogwild.kernels import lanes, threads
 
-_WORTH_SHARING = 1_500_000  # visits in a run, below which threads cost more than they save
+_WORTH_SHARING = 2_000_000  # visits in a run, below which threads cost more than they save
 _LAUNCH, _PASSING = 200_000, 4  # the same within a fit: for a run, and for each float of the model
 _SAMPLED_SHARE = 1 / 32  # of the rows: showing every column that needs damping, against its cost
 
@@ -119,9 +119,9 @@ def period_among(share: float, plan: Plan) -> int:
     return int(plan.period * math.sqrt(share)) + 1
 
 
-def is_for_one_thread(cost: float, plan: Plan, n_floats: int) -> bool:
+def is_for_one_thread(cost: float, n_floats: int) -> bool:
     """Whether threads would spend more on passing weights to and fro than they save on this run."""
-    return plan.real_threads > 1 and cost < min(_LAUNCH + _PASSING * n_floats, _WORTH_SHARING)
+    return cost < min(_LAUNCH + _PASSING * n_floats, _WORTH_SHARING)
 
 
 def hot_first(share: np.ndarray, n_hot: int) -> np.ndarray | None:

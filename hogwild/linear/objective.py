@@ -112,6 +112,11 @@ class Problem:
         return self.matrix.row_cost * (2 * self.width if self.shape else 1)
 
     @property
+    def pass_cost(self) -> float:
+        """In visits to a non-zero."""
+        return self.row_cost * self.n_rows
+
+    @property
     def is_regression(self) -> bool:
         return self.loss.is_regression
 

@@ -30,7 +30,7 @@ class LinearSolver(Solver):
     @property
     def pass_cost(self) -> float:
         """Of one of the passes that `work` counts, in visits to a non-zero."""
-        return self.problem.row_cost * self.problem.n_rows
+        return self.problem.pass_cost
 
     @property
     def is_stuck(self) -> bool:

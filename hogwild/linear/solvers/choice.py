@@ -143,7 +143,7 @@ def _sure_solver(problem: Problem, tol: float | None, cheap: float) -> tuple[flo
 
 def _usual_cost(problem: Problem) -> float:
     """Of a fit by a solver for wide data."""
-    epoch = cost_of_epochs(problem.row_cost * problem.n_rows, 1, 1)
+    epoch = cost_of_epochs(problem.pass_cost, 1, 1)
     return _USUAL_EPOCHS * epoch * (_L1_EPOCHS if problem.l1 else 1)
 
 

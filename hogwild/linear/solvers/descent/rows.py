@@ -38,7 +38,9 @@ class Score(NamedTuple):
     promise: float  # the current slopes, times the way from the current margins to the goals
 
 
-class DualSums(NamedTuple):
+class Masses(NamedTuple):
+    """Of the duals of each sign."""
+
     positive: float
     negative: float
     slack: float  # about how far they are from agreeing with the margins
@@ -74,21 +76,21 @@ class Rows:
         """At  keep · margins + take · goals."""
         return Score(*self._run(_Score, keep, take)[:5])
 
-    def move(self, keep: float, take: float, score: Score) -> DualSums:
+    def move(self, keep: float, take: float, score: Score) -> Masses:
         """Go where `score` has been."""
         flattest = _FLATTEST * score.curvature + TINY
-        return DualSums(*self._run(_Move, keep, take, flattest, self._stale)[:3])
+        return Masses(*self._run(_Move, keep, take, flattest, self._stale)[:3])
 
     def weigh(self, positive: float, negative: float) -> float:
         """The mean gain, with these factors on the duals of each sign. Leaves their forces."""
         return self._run(_Weigh, positive, negative)[0]
 
-    def shift(self, positive: float, negative: float) -> DualSums:
+    def shift(self, positive: float, negative: float) -> Masses:
         """Apply such factors for good, and change the duals as margins that rose by `goals` would.
 
         Leaves each row's share times the curvature that belongs to its new dual.
         """
-        return DualSums(*self._run(_Shift, positive, negative)[:3])
+        return Masses(*self._run(_Shift, positive, negative)[:3])
 
     def _run(self, kind: type, *numbers: float) -> list[float]:
         problem = self._problem

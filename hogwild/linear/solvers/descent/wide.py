@@ -27,7 +27,8 @@ from hogwild.linear.solvers.newton import products
 
 _SETTLED = 0.6  # of tol: repairs that fail against epochs that were not needed
 _STILL_TO_GAIN = 0.2  # of the last epoch's gain
-_FIRST_REPAIR = 40  # steps. One that is cut short has been in vain
+_FIRST_REPAIR = 100  # steps. One that is cut short has been in vain
+_DISTURBED = 0.2  # of the largest excess: how far its repair may push any other pull
 _MARGIN = 0.15  # of tol: what a repair may lose on each side of l1
 _MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
 
@@ -68,14 +69,11 @@ class WideDescent(Descent):
     def _pulls(self, forces: np.ndarray) -> np.ndarray:
         return self._blocks.pulls(forces, self._whole_tail, self.problem.n_threads)
 
-    def _near(self, pulls: np.ndarray) -> np.ndarray:
-        return np.abs(pulls[self._tail]) > NEAR * self.problem.l1
-
     def _take_stock(self) -> np.ndarray:
         """Certify the weights, and find the working set. Returns the pulls."""
         self._reading, pulls = self._certify()
-        moving = (self._weights != 0) | (self._step != 0)
-        self._working = np.flatnonzero(self._near(pulls) | moving[self._tail])
+        moving = (self._weights != 0) | (self._step != 0) | (np.abs(pulls) > NEAR * self.problem.l1)
+        self._working = np.flatnonzero(moving[self._tail])
         return pulls
 
     def epoch(self) -> bool:
@@ -110,8 +108,9 @@ class WideDescent(Descent):
         inside = min(_MARGIN * self._tol / share, 0.5)
         outside = min(_MARGIN * self._tol / share, (_MARGIN * self._tol) ** 0.5)
         bound, enough = problem.l1 * (1 - inside), problem.l1 * (1 + outside)
-        while np.abs(pulls).max() > enough and (limit := self._allowance) > 0:
-            near = np.flatnonzero(self._near(pulls * problem.l1 / bound))
+        while (largest := np.abs(pulls).max()) > enough and (limit := self._allowance) > 0:
+            reach = NEAR * bound - _DISTURBED * (largest - bound)
+            near = np.flatnonzero(np.abs(pulls[self._tail]) > reach)
             rows.goals[:] = 0
             rows.shift(*self._balancing())
             n_steps = self._aim_shift(near, pulls, bound, enough, limit)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 _SHRUNK = 3.0  # the fall in the objective that is worth a new stiffness, and measuring every row
 _LOPSIDED = 3.0  # a ratio that counts as evidence: see `_vote`
 _VOTES = 2  # epochs in a row that must agree before the stiffness doubles or halves
-_UNTYPICAL = 2  # the first epochs, in which the duals are still filling up
 _MAX_BOOST = 1e4
 _EPOCHS_PER_RUNG, _MAX_ROUNDS = 16, 16
 
@@ -57,7 +56,7 @@ def steer(control: Control, measured: Measured, tol: float | None) -> Control:
 def _stiffened(control: Control, measured: Measured) -> Control:
     if 0 < _SHRUNK * measured.objective < control.objective:
         control = control._replace(objective=measured.objective)
-    vote = _vote(measured, control.boost) if control.epoch >= _UNTYPICAL else 0
+    vote = _vote(measured, control.boost)
     votes = control.votes + vote if vote * control.votes > 0 else vote
     if abs(votes) < _VOTES:
         return control._replace(votes=votes)

@@ -130,10 +130,11 @@ class LocalRows(Duals):
         if not 0 < 2 * count < n_rows:
             return
         rows, cost = np.flatnonzero(restless), count * problem.row_cost
-        n_sweeps = n_rows // (2 * count)  # half a pass: more gains less than a new epoch does
         period = planner.period_among(count / n_rows, plan)
         # A lone thread takes all sweeps in one launch. Racing threads must not share a row.
-        alone = plan.n_threads == 1 or planner.is_for_one_thread(cost, plan, self.table.size)
+        alone = plan.n_threads == 1 or planner.is_for_one_thread(cost, self.table.size)
+        # Half a pass: more gains less than a new epoch does. Less, while many threads stand idle.
+        n_sweeps = max(n_rows // (count * max(plan.n_threads * alone, 2)), 1)
         for part in [np.tile(rows, n_sweeps)] if alone else [rows] * n_sweeps:
             visits = order.shuffled_subset(part, self._rng)
             self.engine.run(rule, visits, problem.row_cost, period, alone)

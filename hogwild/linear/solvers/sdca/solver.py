@@ -131,7 +131,7 @@ class Sdca(LinearSolver):
                 self._rebuild()
             sums = term.settle(rows.table, totals, rebuilt)
             rise = term.value(sums, totals) - before
-            if rise >= -rounding or (self.plan.n_threads == 1 and math.isfinite(rise)):
+            if math.isfinite(rise) and (rise >= -rounding or self.plan.n_threads == 1):
                 break
         else:
             return False

@@ -18,12 +18,11 @@ _HIGHEST = 0.3  # beyond it, the pull of the centre is what limits progress
 _RANGE = 10.0  # how much softer frequent columns may be, which would delay the certificate
 _ROOT = 2.0  # times the geometric mean of a column's curvature and l2, the classic compromise
 _L1_AS_L2 = 0.1  # times a typical entry of X: the L2 that gives weights of a similar size
-_AIDED_FROM = 3.0  # a row's own curvature under l2 alone; well below it, the term is barely needed
 _MOST_BENT = 2.0  # objective over the labels' variance; a larger one soon falls
 _RESTING = 100.0  # for weights that L1 holds at 0: accuracy against how soon they can leave it
 _IDLE = 3.0  # the stiffest κ that can go, over what already holds its column: see `_is_idle`
 _WIDE = 1 << 17  # columns whose weights and scales fill a core's cache; with fewer, κ is cheap
-_PER_OVERLAP = 2.0  # times τ / rows: covers the top eigenvalue of typical columns' correlations
+_PER_OVERLAP = 1.5  # times τ / rows: covers the top eigenvalue of typical columns' correlations
 _HIGHEST_INTERCEPT = 0.06  # noise in b against the imbalance that it leaves in the duals
 
 
@@ -71,9 +70,6 @@ def choose(problem: Problem, row: MeanRow, plan: Plan, objective: float, boost: 
 
     highest = min(_HIGHEST, per_column * (problem.matrix.n_columns + 1))
     intercept = curvatures * min(highest, _HIGHEST_INTERCEPT)
-    if problem.l2 and not problem.l1:
-        unaided = min(nominal * row.square / (problem.n_rows * problem.l2) / _AIDED_FROM, 1.0)
-        highest = min(highest, max(_HIGHEST * unaided**2, per_column))
     lowest = max(highest / _RANGE, min(highest, per_column * row.length))
     levels = math.log2(plan.n_threads)  # of the tree of merges, each of which adds to the delay
     staleness = plan.damping * _PER_OVERLAP * levels * plan.overlap / problem.n_rows
