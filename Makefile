@@ -3,6 +3,9 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 BENCH := $(BIN)/pytest benchmarks --benchmark-quiet --timeout 0 $(if $(FILE),--file $(FILE)) $(OPTIONS)
 
+# What `make bench` runs: the races and the threads, on data that ships or is generated.
+HEADLINES := (test_races or test_engine) and not (IMDB or a9a or aside or real) or real-sample
+
 .PHONY: demo test lint test-realdata test-packaging test-huge test-lowest peers bench bench-full
 
 .venv/installed: pyproject.toml
@@ -44,5 +47,5 @@ peers: .venv/installed
 # ONLY picks benchmarks by name, and keeps the others' results. A failure still leaves a report.
 bench bench-full: .venv/installed
 	$(if $(ONLY),,rm -rf build/benchmarks)
-	$(BENCH) $(if $(findstring full,$@),--full) -k '$(ONLY)'; \
+	$(BENCH) $(if $(findstring full,$@),--full) -k '$(or $(ONLY),$(if $(findstring full,$@),,$(HEADLINES)))'; \
 		status=$$?; $(BIN)/python -m benchmarks.report && exit $$status

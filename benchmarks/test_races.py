@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import corpora, peers
+from benchmarks import corpora, generators, peers
 from benchmarks.race import attempt, race
 from benchmarks.task import Task
 from benchmarks.timing import measure
@@ -60,6 +60,16 @@ def test_race(load, record, group, data, problem, options):
     cell = {"data": data, "problem": problem} | result.columns
     facts = {"group": group, "shape": task.shape, "penalty": task.penalty}
     record("races", cell | facts | {"value": result.ratio, "timed out": result.timed_out})
+
+
+def test_l1_on_a_million_clicks(record, size):
+    task = Task(*generators.click_like(size(1_000_000), 2**20), "log_loss", penalty="l1")
+    rivals = [solver for solver in peers.solvers(task) if solver.name.startswith("LIBLINEAR")]
+    if not rivals:
+        pytest.skip("needs LIBLINEAR")
+    ours, peer, ratio = race(task, rivals).columns.values()
+    what = f"L1 logistic at C = 1, {len(task.y):,} click-like rows"
+    record("other", {"what": what, "hogwild": ours, "peer": peer, "ratio": ratio})
 
 
 def test_curves(load, record, request):

@@ -151,7 +151,7 @@ def test_a_strong_l1_needs_no_copy_of_the_whole_matrix(monkeypatch, text):
     peer = LogisticRegression(solver="liblinear", **options).fit(X, y)
     model.coef_, model.intercept_ = peer.coef_, peer.intercept_
     assert reached / objective(model, X, y) - 1 <= model.gap_ <= 1e-3
-    assert used.sum() > few._FIRST_SIZE
+    assert model.n_iter_ > 1
     assert np.count_nonzero(used != (peer.coef_ != 0)) <= 0.1 * used.sum()
 
 

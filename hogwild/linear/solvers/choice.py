@@ -37,8 +37,8 @@ from hogwild.linear.solvers.sgd import Schedule, Sgd
 SOLVERS = ("auto", "newton", "sdca", "sgd", "gd")
 _USUAL_EPOCHS = 15  # of SDCA
 _L1_EPOCHS = 3  # times as many, under L1
-# Of Newton's cost, for SDCA and for wide descent: time lost where they are slow, against where they
-# were nearly done.
+# Of the next solver's cost, for most solvers and for wide descent: time lost where they are slow,
+# against where they were nearly done.
 _PATIENCE, _L1_PATIENCE = 0.5, 2.0
 _CROWDED = 2 / 3  # of the non-zeros. With fewer in play, descent's epochs are much the cheaper
 _MAX_COPIED = 1 << 28  # non-zeros. Wide descent copies X, and SDCA does not
@@ -89,7 +89,7 @@ def choose(
         return Handover(sdca(one, None, Opening), _usual_cost(one), functools.partial(wide, one))
 
     def few_then_wide(one: Problem, start: np.ndarray | None) -> LinearSolver:
-        few = FewColumnsDescent(one, start, _usual_cost(one))
+        few = FewColumnsDescent(one, start, _PATIENCE * _usual_cost(one))
         if few.is_stuck and few.share_in_play(layout.columns) > _CROWDED:
             return opened(one, start)
         return Handover(few, math.inf, functools.partial(wide, one))

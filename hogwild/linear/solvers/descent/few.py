@@ -16,7 +16,6 @@ from hogwild.linear.solvers.descent.base import NEAR
 from hogwild.linear.solvers.descent.narrow import NarrowDescent, Part
 from hogwild.linear.solvers.newton import cost, products
 
-_FIRST_SIZE = 30  # columns: more steps against dearer ones
 _STAYING = 0.3  # the share of the columns in play that usually end with a weight
 
 
@@ -64,7 +63,8 @@ class FewColumnsDescent(NarrowDescent):
         Says whether the budget allows them.
         """
         problem, n_used = self.problem, int(np.isinf(urges).sum())
-        count = min(n_used + max(n_used, _FIRST_SIZE), len(in_play))
+        fewest = int(np.cbrt(problem.matrix.cost))  # solving so many costs less than a pass
+        count = min(n_used + max(n_used, fewest), len(in_play))
         size = max(count, int(_STAYING * len(in_play)))
         if cost.of_narrow_descent(problem, size, 0.0) > self._budget:
             return False
