@@ -89,9 +89,9 @@ def wordnet_halves():
 
 
 def imdb_letters():
-    """The runs of three letters within the words of every other review."""
+    """The runs of three letters within the words of half the reviews."""
     X, y = _tfidf("imdb.test", analyzer="char_wb", ngram_range=(3, 3))
-    return X[::2], 2 * y[::2] - 1
+    return X[:12_500], 2 * y[:12_500] - 1
 
 
 def departures():
