@@ -67,9 +67,7 @@ def test_l1_on_a_million_clicks(record, size):
     rivals = [solver for solver in peers.solvers(task) if solver.name.startswith("LIBLINEAR")]
     if not rivals:
         pytest.skip("needs LIBLINEAR")
-    ours, peer, ratio = race(task, rivals).columns.values()
-    what = f"L1 logistic at C = 1, {len(task.y):,} click-like rows"
-    record("other", {"what": what, "hogwild": ours, "peer": peer, "ratio": ratio})
+    record("clicks", {"shape": task.shape} | race(task, rivals).columns)
 
 
 def test_curves(load, record, request):

@@ -185,6 +185,16 @@ def test_the_first_epoch_of_a_wide_fit_takes_a_step(monkeypatch, text, crowded):
     assert np.count_nonzero(model.coef_) > 1000
 
 
+def test_an_offset_column_costs_a_wide_fit_nothing(text):
+    X, y = text[0][:4000], text[1][:4000]
+    noisy = np.random.default_rng(0).normal(size=(4000, 1)) + 0.3 * y[:, None]
+    model = estimator("log_loss", penalty="l1", C=30, n_jobs=1, max_iter=60)
+    centred = clone(model).fit(sparse.hstack([X, noisy]), y)
+    model.fit(sparse.hstack([X, noisy + 1e4]), y)
+    assert model.objective_ == pytest.approx(centred.objective_, rel=1e-3)
+    assert model.n_passes_ < 2 * centred.n_passes_
+
+
 def test_huber_loss_far_beyond_its_corner_is_not_slow(text):
     X, y = text[0][:2000], text[1][:2000] + np.random.default_rng(0).standard_t(2, 2000)
     model = estimator("huber", penalty="l1", alpha=3e-5, tol=1e-2, max_iter=40).fit(X, y)

@@ -230,11 +230,23 @@ def test_an_epoch_that_overflows_is_undone(monkeypatch, text, gain):
     assert model.plan_.back_offs == 1 and model.gap_ <= 1e-3
 
 
-def test_rows_that_are_sorted_by_user_converge_almost_as_fast():
+def log_by_user(n_users, n_items):
     rng = np.random.default_rng(0)
-    users, items = np.divmod(np.arange(300_000), 60)
-    margins = rng.normal(size=5000)[users] + rng.normal(size=60)[items]
+    users, items = np.divmod(np.arange(n_users * n_items), n_items)
+    margins = rng.normal(size=n_users)[users] + rng.normal(size=n_items)[items]
     y = np.sign(margins + rng.logistic(size=len(users)))
-    X, mixed = OneHotEncoder().fit_transform(np.c_[users, items]), rng.permutation(len(y))
+    return OneHotEncoder().fit_transform(np.c_[users, items]), y
+
+
+def test_rows_that_are_sorted_by_user_converge_almost_as_fast():
+    X, y = log_by_user(5000, 60)
+    mixed = np.random.default_rng(0).permutation(len(y))
     model = estimator("log_loss", C=100, solver="sdca", n_jobs=1)
     assert model.fit(X, y).n_iter_ <= 2 * model.fit(X[mixed], y[mixed]).n_iter_
+
+
+def test_64_workers_do_not_race_for_one_users_weight():
+    X, y = log_by_user(2500, 6)
+    model = estimator("log_loss", penalty="l1", C=30, n_jobs=1)
+    crowd = hogwild.simulate(model, X, y, n_workers=64)
+    assert crowd.gap_ <= 1e-3 and crowd.n_iter_ <= 2.5 * model.fit(X, y).n_iter_

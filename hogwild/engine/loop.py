@@ -64,6 +64,7 @@ class Loop:
     def __post_init__(self) -> None:
         self.n_iter, self.objective, self.bound = 0, math.nan, math.nan
         self._best: np.ndarray | None = None
+        self._is_borrowed = False  # whether it is the solver's own array, which an epoch may change
         self._best_score, self._last_gain, self._next_check = math.inf, 0, 1
 
     @property
@@ -88,8 +89,8 @@ class Loop:
                 raise
 
     def _epoch(self, epoch: int) -> bool:
-        if self._best is not None and np.may_share_memory(self._best, self.solver.model):
-            self._best = self._best.copy()
+        if self._best is not None and self._is_borrowed:
+            self._best, self._is_borrowed = self._best.copy(), False
         if not (sound := self.solver.epoch()):
             self.solver.undo()
         if not sound or epoch <= self.warm_up:
@@ -128,4 +129,4 @@ class Loop:
             self._last_gain = self.n_iter
         if score < self._best_score or (self.tol is None and not self.patience):
             self._best, self.objective = self.solver.model, reading.objective
-            self._best_score = score
+            self._best_score, self._is_borrowed = score, True

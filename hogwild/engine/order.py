@@ -10,7 +10,7 @@ from hogwild.kernels.jit import compiled, inlined
 from hogwild.kernels.lanes import load
 
 # Blocks of 16 rows cost little more than storage order does. Smaller terms need blocks of 64.
-_SHORT_SHIFT, _LONG_SHIFT = 4, 6
+SHORT_SHIFT, _LONG_SHIFT = 4, 6
 # Fewer blocks would leave data that are sorted by label poorly mixed. Long ones must be more.
 _MIN_BLOCKS, _MIN_LONG_BLOCKS = 1024, 4096
 _EVERY_TERM = np.empty(0, np.int64)
@@ -40,7 +40,7 @@ class Order(NamedTuple):
 @inlined
 def _within(position: Any, length: int, shift: int) -> Any:
     """The stride is 1 in a last block that is not full."""
-    later = ((length >> shift) - (position >> shift)) * (shift <= _SHORT_SHIFT)
+    later = ((length >> shift) - (position >> shift)) * (shift <= SHORT_SHIFT)
     return (position * (2 * later + 1) + (later >> shift)) & ((1 << shift) - 1)
 
 
@@ -61,19 +61,19 @@ def generator(random_state: Any) -> np.random.Generator:
 
 def _shift(n_terms: int, max_shift: int) -> int:
     short, long = ((n_terms // n).bit_length() - 1 for n in (_MIN_BLOCKS, _MIN_LONG_BLOCKS))
-    return min(max_shift, max(0, min(short, _SHORT_SHIFT), long))
+    return min(max_shift, max(0, min(short, SHORT_SHIFT), long))
 
 
-def longest_shift(plan: Plan) -> int:
+def longest_shift(plan: Plan, most: int = _LONG_SHIFT) -> int:
     """For neighbours that share coordinates: a block that outlasts a period has several writers."""
-    return min(plan.period.bit_length() - 1, _LONG_SHIFT) if plan.n_hot else _LONG_SHIFT
+    return min(plan.period.bit_length() - 1, most) if plan.n_hot else most
 
 
 def in_sequence(n_terms: int) -> Order:
     return Order(n_terms, np.zeros(1, np.int64), 62, _EVERY_TERM)
 
 
-def shuffled(n_terms: int, rng: np.random.Generator, max_shift: int = _SHORT_SHIFT) -> Order:
+def shuffled(n_terms: int, rng: np.random.Generator, max_shift: int = SHORT_SHIFT) -> Order:
     """Every term once. A last block that is not full stays last."""
     shift = _shift(n_terms, max_shift)
     blocks = np.arange((n_terms >> shift) + 1)
@@ -82,7 +82,7 @@ def shuffled(n_terms: int, rng: np.random.Generator, max_shift: int = _SHORT_SHI
 
 
 def shuffled_subset(
-    terms: np.ndarray, rng: np.random.Generator, max_shift: int = _SHORT_SHIFT
+    terms: np.ndarray, rng: np.random.Generator, max_shift: int = SHORT_SHIFT
 ) -> Order:
     return shuffled(len(terms), rng, max_shift)._replace(subset=terms)
 
@@ -105,7 +105,7 @@ def split(order: Order, n_parts: int) -> list[Order]:
 
 
 def sample(
-    n_terms: int, size: int, rng: np.random.Generator, max_shift: int = _SHORT_SHIFT
+    n_terms: int, size: int, rng: np.random.Generator, max_shift: int = SHORT_SHIFT
 ) -> Order:
     """About `size` distinct terms: a random block from each of equal stretches of the data."""
     if 2 * size > n_terms:

@@ -1,8 +1,8 @@
 """Which solver a fit gets.
 
-SDCA usually needs about ten cheap epochs, and so does wide descent under L1, but both can need
-thousands. Newton's steps cost more, but about the same whatever the data. So "auto" starts with
-whichever should be cheaper, and turns to Newton's steps once it has spent what those would.
+SDCA usually needs a few cheap epochs. So does wide descent under L1, for which SDCA may open. Both
+can need thousands. Newton's steps cost more, but about the same whatever the data. So "auto" starts
+with whichever should be cheaper, and turns to Newton's steps once it has spent what those would.
 """
 
 import functools

@@ -25,7 +25,7 @@ class Blocks(NamedTuple):
     core: Matrix
     tail: Matrix  # transposed: its rows are columns of X
     origin: np.ndarray  # the number in X of each column: the core's, and then the tail's
-    typical: np.ndarray  # the mean square of each core column's non-zeros
+    typical: np.ndarray  # each core column's variance, over the share of rows that store it
     gram: products.Gram  # of the core
     sampled: float  # how many rows the core's Hessian can afford
 
@@ -59,7 +59,7 @@ def split(matrix: Matrix, columns: Columns, n_threads: int) -> Blocks:
     fullest, per_row = _fullest(columns.share, matrix.n_rows, budget)
     core, tail, origin = _copy(matrix, fullest, n_threads)
     own = columns.take(origin[: core.n_columns])
-    typical = own.mean_square / np.maximum(own.share, 1 / own.n_rows)
+    typical = np.maximum(own.mean_square - own.mean**2, 0) / np.maximum(own.share, 1 / own.n_rows)
     return Blocks(core, tail, origin, typical, products.Gram(core, n_threads), budget / per_row)
 
 

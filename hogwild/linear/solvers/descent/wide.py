@@ -19,7 +19,7 @@ from hogwild.kernels import threads
 from hogwild.linear.objective import INTERCEPT_ROW, Problem
 from hogwild.linear.solvers.descent.base import NEAR, Descent
 from hogwild.linear.solvers.descent.blocks import Blocks
-from hogwild.linear.solvers.descent.lasso import RIDGE, Lasso
+from hogwild.linear.solvers.descent.lasso import Lasso
 from hogwild.linear.solvers.descent.repair import find_shift
 from hogwild.linear.solvers.descent.rows import Rows
 from hogwild.linear.solvers.descent.step import ColumnStep, CoreStep
@@ -30,6 +30,7 @@ _STILL_TO_GAIN = 0.2  # of the last epoch's gain
 _FIRST_REPAIR = 100  # steps. One that is cut short has been in vain
 _DISTURBED = 0.2  # of the largest excess: how far its repair may push any other pull
 _MARGIN = 0.15  # of tol: what a repair may lose on each side of l1
+_ROUNDING = 1e-13  # of a column's square, that centring may leave
 _MOST_SHARED = 1 / 4  # of a column's rows, with the columns that other threads have in hand
 
 
@@ -172,7 +173,8 @@ class WideDescent(Descent):
             if len(working):
                 self._engine.run(rule, order.shuffled_subset(working, self._rng), length)
             force = products.transposed_packed(blocks.core, forces, problem.n_threads)
-            change = lasso.solve(core, force - self._l2 * core) - core
+            change = lasso.solve(core, force - force[-1] * self._means - self._l2 * core) - core
+            change[-1] -= self._means @ change
             core += change
             self._streak += 1
             now = weights[moving]
@@ -210,8 +212,13 @@ class WideDescent(Descent):
             # One more row for each column, as the sample may show columns more alike than they are.
             diagonal[:-1] += self._blocks.typical * (total / wanted)
         hessian = self._blocks.gram.add_to(np.diag(diagonal), curvatures)
-        at_mean = problem.fit_intercept * hessian[-1] ** 2 / hessian[-1, -1]
-        self._diagonal = np.maximum(hessian.diagonal() - at_mean, RIDGE * hessian.diagonal())
+        # Centred, or a column with a large offset would be too like the intercept to move.
+        self._means = problem.fit_intercept * hessian[-1] / hessian[-1, -1]
+        self._means[-1], rounding = 0, _ROUNDING * hessian.diagonal()
+        hessian[:-1, :-1] -= np.outer(self._means[:-1], hessian[-1, :-1])
+        hessian[-1, :-1] = hessian[:-1, -1] = 0
+        hessian += np.diag(rounding)
+        self._diagonal = hessian.diagonal()
         self._lasso = Lasso(hessian, self._l1[: self._intercept + problem.fit_intercept])
         return self._lasso
 

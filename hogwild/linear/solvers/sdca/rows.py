@@ -1,5 +1,6 @@
 """SDCA's work on the rows: one lock-free pass, then more over the rows that still move."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -113,8 +114,9 @@ class LocalRows(Duals):
             least_curvature,
             self._residual,
         )
+        shift = order.longest_shift(self.plan, order.SHORT_SHIFT)
         for _ in range(rounds):
-            rows = order.shuffled(count, self._rng)._replace(subset=self._counted)
+            rows = order.shuffled(count, self._rng, shift)._replace(subset=self._counted)
             self.engine.run(rule, rows, problem.row_cost)
             self._passes += 1
             rule = rule._replace(before=self.values, rescaled=False)
@@ -135,8 +137,9 @@ class LocalRows(Duals):
         alone = plan.n_threads == 1 or planner.is_for_one_thread(cost, self.table.size)
         # Half a pass: more gains less than a new epoch does. Less, while many threads stand idle.
         n_sweeps = max(n_rows // (count * max(plan.n_threads * alone, 2)), 1)
+        shift = order.longest_shift(replace(plan, period=period), order.SHORT_SHIFT)
         for part in [np.tile(rows, n_sweeps)] if alone else [rows] * n_sweeps:
-            visits = order.shuffled_subset(part, self._rng)
+            visits = order.shuffled_subset(part, self._rng, shift)
             self.engine.run(rule, visits, problem.row_cost, period, alone)
         self._passes += n_sweeps * count / n_rows
 
