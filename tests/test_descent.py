@@ -145,13 +145,13 @@ def test_values_too_large_to_square_are_refused():
 def test_a_strong_l1_needs_no_copy_of_the_whole_matrix(monkeypatch, text):
     monkeypatch.delattr(blocks, "split")
     X, y = text[0][:5000], text[1][:5000]
-    model = estimator("log_loss", penalty="l1", alpha=5e-4).fit(X, y)
+    model = estimator("log_loss", penalty="l1", alpha=3e-4).fit(X, y)
     reached, used = objective(model, X, y), model.coef_ != 0
-    options = {"C": 0.4, "l1_ratio": 1, "intercept_scaling": 100, "tol": 1e-6, "random_state": 0}
+    options = {"C": 2 / 3, "l1_ratio": 1, "intercept_scaling": 100, "tol": 1e-6, "random_state": 0}
     peer = LogisticRegression(solver="liblinear", **options).fit(X, y)
     model.coef_, model.intercept_ = peer.coef_, peer.intercept_
     assert reached / objective(model, X, y) - 1 <= model.gap_ <= 1e-3
-    assert model.n_iter_ > 1
+    assert used.sum() > np.cbrt(validation.as_matrix(X, 1).cost)  # more than it starts with
     assert np.count_nonzero(used != (peer.coef_ != 0)) <= 0.1 * used.sum()
 
 
@@ -169,7 +169,7 @@ def test_repaired_duals_give_a_true_bound_sooner(monkeypatch, click, loss):
 
 def test_a_weak_l1_on_classes_that_almost_separate_is_not_slow(monkeypatch, text):
     X, y = text[0][:4000], text[1][:4000]
-    model = estimator("squared_hinge", penalty="l1", C=30, n_jobs=1).fit(X, y)
+    model = estimator("squared_hinge", penalty="l1", C=10, n_jobs=1).fit(X, y)
     monkeypatch.setattr(choice, "_CROWDED", np.inf)
     alone = clone(model).fit(X, y)
     assert model.n_passes_ < 0.7 * alone.n_passes_

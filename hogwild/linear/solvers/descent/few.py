@@ -65,7 +65,7 @@ class FewColumnsDescent(NarrowDescent):
         problem, n_used = self.problem, int(np.isinf(urges).sum())
         fewest = int(np.cbrt(problem.matrix.cost))  # solving so many costs less than a pass
         count = min(n_used + max(n_used, fewest), len(in_play))
-        size = max(count, min(int(_STAYING * len(in_play)), problem.n_rows))
+        size = max(count, int(_STAYING * len(in_play)))
         if cost.of_narrow_descent(problem, size, 0.0) > self._budget:
             return False
         places = np.sort(in_play[np.argsort(-urges)[:count]])
