@@ -27,7 +27,7 @@ GROUPS = {
     | {"Cora": ("squared_hinge", GRID)},
     "large real": dict.fromkeys(["IMDB", "flights", "RCV1"], TWO)
     | dict.fromkeys(["IMDB's test half", "WordNet in two", "Jester"], PLAIN)
-    # Under the weakest L1 its classes are separable, and one of our fits takes about a minute.
+    # Under the weakest L1 its classes are separable, and one of our fits takes over a minute.
     | {"CLINC150": (MANY[0], {name: MANY[1][name] for name in MANY[1] if name != "L1, C = 100"})}
     | {"WordNet": ("squared_hinge", AT_ONE | SOFTMAX)}
     # Its raw counts want a strong penalty. With a weaker one every solver takes many seconds.

@@ -169,6 +169,15 @@ def test_a_splitter_sees_the_users_x_and_y():
     np.testing.assert_allclose(2 * ours.scores_[0], theirs, rtol=1e-3)
 
 
+def test_a_wide_lasso_is_scored_with_all_the_columns_that_it_wants(text):
+    X, y = text[0][:3000].astype(float), text[1][:3000].astype(float)
+    ours = HogwildRegressorCV(penalty="l1", alphas=[3e-3, 3e-4], cv=3, random_state=0).fit(X, y)
+    theirs = model_selection.cross_val_score(
+        linear_model.Lasso(3e-4), X, y, cv=3, scoring="neg_mean_squared_error"
+    )
+    assert 2 * ours.scores_[-1].mean() == pytest.approx(theirs.mean(), rel=0.01)
+
+
 def test_correlated_columns_get_exact_lasso_scores():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 60)) + 30 * rng.normal(size=(300, 1))

@@ -40,7 +40,9 @@ class Order(NamedTuple):
 @inlined
 def _within(position: Any, length: int, shift: int) -> Any:
     """The stride is 1 in a last block that is not full."""
-    later = ((length >> shift) - (position >> shift)) * (shift <= SHORT_SHIFT)
+    if shift > SHORT_SHIFT:
+        return position & ((1 << shift) - 1)
+    later = (length >> shift) - (position >> shift)
     return (position * (2 * later + 1) + (later >> shift)) & ((1 << shift) - 1)
 
 

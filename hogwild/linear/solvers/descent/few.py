@@ -32,7 +32,8 @@ class FewColumnsDescent(NarrowDescent):
         return self._has_outgrown or super().is_stuck
 
     def expected_gap(self) -> float:
-        return math.inf if self._has_outgrown else super().expected_gap()
+        """The estimate sees only the columns that have been brought in."""
+        return math.inf if self._is_short else super().expected_gap()
 
     def share_in_play(self, columns: Columns) -> float:
         """Of the non-zeros."""
@@ -51,10 +52,14 @@ class FewColumnsDescent(NarrowDescent):
         urges, l1 = np.abs(pulls), self.problem.l1
         urges[self._weights != 0] = urges[-1] = np.inf
         in_play = self._in_play = np.flatnonzero(urges > NEAR * l1)
-        places = self._part.places if self._part else in_play[:0]
-        is_left_out = np.count_nonzero(urges > l1) > np.count_nonzero(urges[places] > l1)
-        if is_left_out or 2 * len(in_play) < len(places):
+        n_wanted = int(np.count_nonzero(urges > l1))
+
+        def is_short() -> bool:
+            return not self._part or int((urges[self._part.places] > l1).sum()) < n_wanted
+
+        if is_short() or (self._part and 2 * len(in_play) < len(self._part.places)):
             self._has_outgrown = not self._choose(in_play, urges[in_play])
+        self._is_short = self._has_outgrown or is_short()
         return pulls
 
     def _choose(self, in_play: np.ndarray, urges: np.ndarray) -> bool:
