@@ -102,7 +102,7 @@ def test_citation_graphs(name, n_workers):
 
 
 def test_l1_on_a_citation_graph_whose_hubs_cross_the_margin():
-    X, y = corpora.pubmed()
+    X, y = corpora.papers("pubmed")
     model = estimator("squared_hinge", penalty="l1", C=100, n_jobs=1, max_iter=60).fit(X, y == 0)
     assert model.solver_ == "cd"
     assert model.gap_ <= 1e-3

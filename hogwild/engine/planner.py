@@ -153,7 +153,7 @@ def _sample(matrix: Matrix) -> np.ndarray:
         return columns.EVERY_ROW
     # Single rows: blocks of sorted data would show some columns many times over, and miss the rest.
     rows = order.sample(matrix.n_rows, size, np.random.default_rng(0), max_shift=0)
-    return rows.blocks if rows.length < matrix.n_rows else columns.EVERY_ROW
+    return order.listed(rows) if rows.length < matrix.n_rows else columns.EVERY_ROW
 
 
 def workload(matrix: Matrix, share: np.ndarray, width: int = 1, floats: int = 0) -> Workload:
