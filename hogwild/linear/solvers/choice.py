@@ -68,7 +68,6 @@ def choose(
     tol = request.tol
     # Sums that threads share vary in their last bits, so a plan of one thread holds for them too.
     n_threads = problem.n_threads if layout.plan.n_threads > 1 else 1
-    stepped = replace(problem, n_threads=n_threads)
     problem = replace(problem, n_threads=threads_for(problem.matrix.cost, problem.n_threads))
 
     def sdca(one: Problem, start: np.ndarray | None, kind: type[Sdca] = Sdca) -> LinearSolver:
@@ -78,7 +77,7 @@ def choose(
     def dual() -> LinearSolver:
         # Targets may differ in scale, so one stiffness would not suit them all.
         apart = problem.is_regression and problem.n_outputs > 1
-        return ByOutput(stepped, start, tol, sdca) if apart else sdca(stepped, start)
+        return ByOutput(problem, start, tol, sdca) if apart else sdca(problem, start)
 
     def wide(one: Problem, start: np.ndarray | None) -> LinearSolver:
         return WideDescent(one, start, parts(), layout.plan, rng, tol or 0.0)
@@ -97,6 +96,7 @@ def choose(
     if request.solver == "gd":
         return GradientDescent(problem, start, request.schedule.eta0, request.max_iter)
     if request.solver == "sgd":
+        stepped = replace(problem, n_threads=n_threads)
         return Sgd(stepped, layout.columns, layout.plan, rng, start, request.schedule)
     if request.solver == "sdca":
         return dual()

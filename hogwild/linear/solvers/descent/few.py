@@ -25,7 +25,7 @@ class FewColumnsDescent(NarrowDescent):
     def __init__(self, problem: Problem, start: np.ndarray | None, budget: float) -> None:
         self._budget, self._has_outgrown = budget, False
         super().__init__(problem, start, None)
-        self._ready: np.ndarray | None = self._survey()
+        self._ready: np.ndarray | None = self._survey()  # for the first epoch
 
     @property
     def is_stuck(self) -> bool:
@@ -41,7 +41,8 @@ class FewColumnsDescent(NarrowDescent):
 
     def epoch(self) -> bool:
         if not self.is_stuck:
-            pulls, self._ready = self._survey() if self._ready is None else self._ready, None
+            pulls = self._survey() if self._ready is None else self._ready
+            self._ready = None
             if not self._has_outgrown:
                 self._step(pulls)
         return True
@@ -52,15 +53,15 @@ class FewColumnsDescent(NarrowDescent):
         urges, l1 = np.abs(pulls), self.problem.l1
         urges[self._weights != 0] = urges[-1] = np.inf
         in_play = self._in_play = np.flatnonzero(urges > NEAR * l1)
-        n_wanted = int(np.count_nonzero(urges > l1))
-
-        def is_short() -> bool:
-            return not self._part or int((urges[self._part.places] > l1).sum()) < n_wanted
-
-        if is_short() or (self._part and 2 * len(in_play) < len(self._part.places)):
+        wanted = urges > l1
+        is_loose = self._part is not None and 2 * len(in_play) < len(self._part.places)
+        if is_loose or self._lacks(wanted):
             self._has_outgrown = not self._choose(in_play, urges[in_play])
-        self._is_short = self._has_outgrown or is_short()
+        self._is_short = self._has_outgrown or self._lacks(wanted)
         return pulls
+
+    def _lacks(self, wanted: np.ndarray) -> bool:
+        return self._part is None or bool(wanted[self._part.places].sum() < wanted.sum())
 
     def _choose(self, in_play: np.ndarray, urges: np.ndarray) -> bool:
         """The weights that are not 0, and as many again of those that are pulled hardest.

@@ -99,7 +99,7 @@ class WideDescent(Descent):
 
     @property
     def _allowance(self) -> int:
-        """The steps that a repair may take, which would double the work so far."""
+        """The steps left for repairs: as many as all other passes so far, and `_FIRST_REPAIR`."""
         return int(self._passes) + _FIRST_REPAIR - 2 * self._repairs
 
     def _repair(self, pulls: np.ndarray) -> None:
